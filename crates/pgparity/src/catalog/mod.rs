@@ -1,0 +1,11 @@
+//! What the nodes say about a table, and the view of it that they share.
+
+mod name;
+mod relation;
+mod table;
+
+pub use name::{TableName, resolve, user_search_path};
+pub use relation::{Column, KeyColumn, Relation, UniqueKey, describe, describe_all};
+pub use table::{
+    ColumnMismatch, Selection, SharedColumn, Table, ValueKind, without_trailing_zeros,
+};

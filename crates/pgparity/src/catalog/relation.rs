@@ -1,0 +1,178 @@
+//! One node's description of a table.
+
+use serde::{Deserialize, Serialize};
+
+use super::TableName;
+use crate::error::{Error, Result};
+use crate::node::{Columns, Session};
+use crate::sql;
+use crate::sql::{ArrayText, Ident, Sql};
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Relation {
+    #[serde(flatten)]
+    pub name: TableName,
+    pub oid: u32,
+    /// As in `pg_class.relkind`.
+    pub kind: char,
+    /// Whether every row is in a local heap, so that `ctid` ranges cover the table.
+    pub heap: bool,
+    /// The pages of the largest partition.
+    pub pages: u64,
+    /// The size of the heap, all partitions together.
+    pub bytes: u64,
+    /// A guess at the number of rows.
+    pub rows: u64,
+    /// Whether the table was rewritten after the transaction's snapshot, which so sees it empty.
+    pub rewritten: bool,
+    pub columns: Vec<Column>,
+    /// The primary key first, then the replica identity, then other unique not-null indexes.
+    pub keys: Vec<UniqueKey>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// The declared type, as SQL and with its modifier.
+    pub type_name: String,
+    /// The type under any domains.
+    pub base_oid: u32,
+    /// That type as SQL, without a modifier, so that a cast to it never trims or rounds.
+    pub base_type: String,
+    pub not_null: bool,
+    pub generated: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct UniqueKey {
+    /// The index, as SQL.
+    pub index: String,
+    pub primary: bool,
+    pub columns: Vec<KeyColumn>,
+}
+
+/// A column of a key, and the order in which its index keeps it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyColumn {
+    pub name: String,
+    /// The schema that holds the index's operators.
+    pub operators: String,
+    /// The index's collation, as SQL.
+    pub collation: Option<String>,
+}
+
+impl KeyColumn {
+    /// `left <operator> right` as the index means it, whatever the search path.
+    pub fn compare(&self, left: &Sql, operator: &'static str, right: &Sql) -> Sql {
+        sql!(
+            "{left} operator({schema}.{operator}) {right}{collate}",
+            left,
+            schema = Ident(&self.operators),
+            operator = Sql::trusted(operator),
+            right,
+            collate = self.collate(),
+        )
+    }
+
+    /// The `COLLATE` clause with a space before it, or nothing.
+    pub fn collate(&self) -> Sql {
+        let clause = |name: &String| sql!(" collate {name}", name = Sql::trusted(name));
+        self.collation.as_ref().map(clause).unwrap_or_default()
+    }
+}
+
+impl Column {
+    /// The value that `text` stands for.
+    pub fn parse(&self, text: &Sql) -> Sql {
+        sql!("{text}::{base}", text, base = Sql::trusted(&self.base_type))
+    }
+}
+
+impl Relation {
+    /// The relation for a `FROM` clause: with its partitions, without inheritance children.
+    pub fn source(&self) -> Sql {
+        match self.kind {
+            'r' | 'f' => sql!("only {name}", name = self.name),
+            _ => sql!("{name}", name = self.name),
+        }
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|c| c.name == name)
+    }
+}
+
+/// Describes a table, within the session's open transaction.
+pub fn describe(session: &mut Session, name: &TableName) -> Result<Relation> {
+    describe_all(session, std::slice::from_ref(name))?
+        .pop()
+        .ok_or_else(|| {
+            Error::input(format!("there is no table {name} on {}", session.name()))
+                .help("create it there, or leave that node out with --nodes")
+        })
+}
+
+/// Describes those of the tables that exist, in one statement, within the open transaction.
+pub fn describe_all(session: &mut Session, names: &[TableName]) -> Result<Vec<Relation>> {
+    let schemas = ArrayText::of(names.iter().map(|n| &n.schema));
+    let tables = ArrayText::of(names.iter().map(|n| &n.table));
+    let rows = session.query(&Sql::trusted(DESCRIBE), &[&schemas, &tables])?;
+    rows.iter().map(|row| row.json()).collect()
+}
+
+const DESCRIBE: &str = "
+    select json_build_object(
+        'schema', wanted.schema, 'table', c.relname, 'oid', c.oid::int8, 'kind', c.relkind,
+        'heap', storage.heap, 'pages', storage.pages, 'bytes', storage.bytes, 'rows', storage.rows,
+        'rewritten', storage.rewritten,
+        'columns', array(
+            select json_build_object(
+                'name', a.attname, 'type_name', format_type(a.atttypid, a.atttypmod),
+                'base_oid', base.oid::int8, 'base_type', format_type(base.oid, -1),
+                'not_null', a.attnotnull, 'generated', a.attgenerated <> '')
+            from pg_attribute a, lateral (
+                with recursive under(oid, next) as (
+                    select oid, typbasetype from pg_type where oid = a.atttypid
+                    union all
+                    select t.oid, t.typbasetype from under join pg_type t on t.oid = under.next)
+                select oid from under where next = 0) base
+            where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
+            order by a.attnum),
+        'keys', array(
+            select json_build_object(
+                'index', i.indexrelid::regclass, 'primary', i.indisprimary, 'columns', key.columns)
+            from pg_index i, lateral (
+                select bool_and(coalesce(a.attnotnull and o.opcdefault and o.opcmethod = 403, false)) as usable,
+                       json_agg(json_build_object(
+                           'name', a.attname,
+                           'operators', (select nspname from pg_namespace where oid = o.opcnamespace),
+                           'collation', nullif(i.indcollation[k], 0)::regcollation) order by k) as columns
+                from generate_series(0, i.indnkeyatts - 1) k
+                left join lateral (
+                    select attname, attnotnull from pg_attribute
+                    where attrelid = c.oid and attnum = i.indkey[k] offset 0) a on true,
+                lateral (
+                    select opcdefault, opcmethod, opcnamespace from pg_opclass
+                    where oid = i.indclass[k] offset 0) o) key
+            where i.indrelid = c.oid and i.indisunique and i.indisvalid and i.indpred is null and key.usable
+            order by i.indisprimary desc, i.indisreplident desc, i.indnkeyatts, i.indexrelid))
+    from unnest($1::name[], $2::name[]) wanted(schema, name),
+    lateral (
+        select oid, relname, relkind from pg_class
+        where relname = wanted.name and relkind in ('r', 'p', 'v', 'm', 'f')
+          and relnamespace = (select oid from pg_namespace where nspname = wanted.schema)
+        offset 0) c,
+    lateral (
+        select coalesce(bool_and(p.relam = 2), true) as heap,
+               coalesce(max(p.bytes), 0) / current_setting('block_size')::int as pages,
+               coalesce(sum(p.bytes), 0) as bytes,
+               coalesce(sum(case when p.relpages > 0 and p.reltuples > 0
+                                 then p.reltuples / p.relpages * p.bytes / current_setting('block_size')::int
+                                 else p.bytes / 100 end), 0)::int8 as rows,
+               coalesce(bool_or(p.relfilenode not in (0, pg_relation_filenode(p.oid))), false) as rewritten
+        from (select c.oid where c.relkind <> 'p'
+              union all
+              select relid from pg_partition_tree(c.oid) where isleaf and c.relkind = 'p') part(oid),
+        lateral (
+            select oid, relam, relpages, reltuples, relfilenode, coalesce(pg_relation_size(oid), 0) as bytes
+            from pg_class where oid = part.oid offset 0) p) storage";

@@ -1,0 +1,1 @@
+//! Draining a node's replication slot into marks on its trees.

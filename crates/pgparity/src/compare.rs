@@ -1,0 +1,1 @@
+//! The pipeline for one table: locate suspects, then confirm them.

@@ -1,0 +1,4 @@
+//! Settings, and the nodes that a job names.
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {}

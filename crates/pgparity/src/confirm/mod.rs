@@ -1,0 +1,1 @@
+//! Reading suspects whole, and comparing them by value.

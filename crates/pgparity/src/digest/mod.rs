@@ -1,0 +1,1 @@
+//! The row hash, and digests of sets of rows.

@@ -1,0 +1,65 @@
+//! Placeholder.
+
+use super::{Outcome, Target, Task};
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+#[derive(
+    Clone, Debug, Default, clap::Args, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+)]
+#[serde(default)]
+pub struct SchemaDiff {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub target: Target,
+}
+
+impl Task for SchemaDiff {
+    fn operands(&mut self) -> (&mut Target, Option<&mut Option<String>>) {
+        (&mut self.target, None)
+    }
+
+    fn run(&self, _cx: &Context) -> Result<Outcome> {
+        Err(Error::input("this command is not built yet"))
+    }
+}
+
+#[derive(
+    Clone, Debug, Default, clap::Args, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+)]
+#[serde(default)]
+pub struct RepsetDiff {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub target: Target,
+}
+
+impl Task for RepsetDiff {
+    fn operands(&mut self) -> (&mut Target, Option<&mut Option<String>>) {
+        (&mut self.target, None)
+    }
+
+    fn run(&self, _cx: &Context) -> Result<Outcome> {
+        Err(Error::input("this command is not built yet"))
+    }
+}
+
+#[derive(
+    Clone, Debug, Default, clap::Args, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+)]
+#[serde(default)]
+pub struct DatabaseDiff {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub target: Target,
+}
+
+impl Task for DatabaseDiff {
+    fn operands(&mut self) -> (&mut Target, Option<&mut Option<String>>) {
+        (&mut self.target, None)
+    }
+
+    fn run(&self, _cx: &Context) -> Result<Outcome> {
+        Err(Error::input("this command is not built yet"))
+    }
+}

@@ -1,0 +1,1 @@
+//! Replication links between nodes, and waiting for them.

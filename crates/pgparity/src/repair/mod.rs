@@ -1,0 +1,1 @@
+//! Making nodes equal again, from a diff file.

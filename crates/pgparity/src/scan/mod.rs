@@ -1,0 +1,1 @@
+//! Locating suspects by reading the whole table.

@@ -1,0 +1,1 @@
+//! Comparing whole schemas and databases.

@@ -1,0 +1,1 @@
+//! Running unattended: the scheduler, the REST API, task history and metrics.

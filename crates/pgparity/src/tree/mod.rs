@@ -1,0 +1,1 @@
+//! Locating suspects by comparing stored trees of digests.
