@@ -2,6 +2,7 @@
 
 pub mod copy;
 mod lsn;
+pub mod marker;
 mod server;
 mod session;
 
