@@ -1,1 +1,3 @@
-//! Comparing whole schemas and databases.
+//! Comparing a whole database, a schema or a replication set, object by object.
+
+pub mod manifest;
