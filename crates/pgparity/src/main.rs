@@ -1,1 +1,5 @@
-fn main() {}
+//! The `pgparity` command.
+
+fn main() -> std::process::ExitCode {
+    pgparity::cli::main()
+}

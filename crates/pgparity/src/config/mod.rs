@@ -1,4 +1,105 @@
 //! Settings, and the nodes that a job names.
 
-#[derive(Clone, Debug, Default)]
-pub struct Settings {}
+pub mod cluster;
+pub mod connection;
+mod legacy;
+mod section;
+mod service_file;
+mod settings;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub use section::{Described, Key};
+pub use settings::*;
+
+use crate::error::{Error, Result};
+
+/// The largest settings, service or cluster file that is read.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+impl Settings {
+    /// The file that holds the settings: the one named, else the first that exists of ours and
+    /// then ACE's.
+    pub fn locate(named: Option<&Path>) -> Option<PathBuf> {
+        let usual = |name: &str| {
+            let file = format!("{name}.yaml");
+            let personal = in_home(&format!(".config/{name}/{file}"));
+            let system = Path::new("/etc").join(name).join(&file);
+            [Some(PathBuf::from(&file)), personal, Some(system)]
+                .into_iter()
+                .flatten()
+                .find(|path| path.exists())
+        };
+        (named.map(Path::to_owned))
+            .or_else(|| env_path("PGPARITY_CONFIG"))
+            .or_else(|| usual("pgparity"))
+            .or_else(|| env_path("ACE_CONFIG").filter(|path| path.exists()))
+            .or_else(|| usual("ace"))
+    }
+
+    /// The settings in a file, or the defaults if there is none. An unknown key is logged.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else {
+            return Ok(Self::default());
+        };
+        log::debug!("settings from {}", path.display());
+        let (settings, unknown) =
+            Self::parse(&read(path)?).map_err(|e| e.context(path.display()))?;
+        for key in unknown {
+            log::warn!("{}: unknown setting {key} is ignored", path.display());
+        }
+        Ok(settings)
+    }
+
+    /// The settings in YAML text, and the keys in it that mean nothing.
+    pub fn parse(text: &str) -> Result<(Self, Vec<String>)> {
+        // A snippet could show a secret from a neighbouring line.
+        let options = serde_saphyr::options! { with_snippet: false, coerce_quoted_scalars: true };
+        let mut unknown = Vec::new();
+        let mut note = |path: serde_ignored::Path| {
+            let key = path.to_string().replace("?.", "");
+            if !NEEDLESS_KEYS.contains(&key.as_str()) {
+                unknown.push(key);
+            }
+        };
+        let parsed: Option<Self> =
+            serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| {
+                serde_ignored::deserialize(yaml, &mut note)
+            })
+            .map_err(|e| {
+                Error::input(e.to_string())
+                    .help("`pgparity config init --stdout` shows every setting with its default")
+            })?;
+        Ok((parsed.unwrap_or_default(), unknown))
+    }
+}
+
+/// The text of a small file, without its byte order mark.
+fn read(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|e| Error::io("read", path, e))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::io("read", path, "it is larger than 1 MiB"));
+    }
+    let text = String::from_utf8(bytes)
+        .map_err(|e| Error::io("read", path, e).help("save the file as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// An environment variable that is set and not empty.
+fn env(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn env_path(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
+}
+
+pub fn in_home(path: &str) -> Option<PathBuf> {
+    std::env::home_dir().map(|home| home.join(path))
+}

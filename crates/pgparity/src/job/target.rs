@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::config::cluster::{self, HOW_TO_NAME, Member};
+use crate::config::connection;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::node::{self, Node, Session};
@@ -13,12 +15,51 @@ use crate::node::{self, Node, Session};
 pub struct Target {
     /// The cluster, from the service file [default: the setting default_cluster]
     pub cluster: Option<String>,
+    /// A node and any libpq connection string for it; repeat for each node
+    #[arg(long, value_name = "NAME=CONNECTION")]
+    #[serde(skip)]
+    pub node: Vec<Secret>,
+    /// Work on these nodes only, separated by commas [default: all]
+    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    pub nodes: Vec<String>,
+    /// The database on every node [default: each node's own]
+    #[arg(short, long, value_name = "NAME")]
+    pub dbname: Option<String>,
+    /// Log in as the API caller's role, instead of assuming it after logging in.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub log_in_as_caller: bool,
+}
+
+/// Text that can hold a password, and so cannot be printed.
+#[derive(Clone)]
+pub struct Secret(String);
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
 }
 
 impl Target {
+    /// The cluster that is named, or else the default one unless `--node` gives the nodes.
+    pub fn cluster_name<'a>(&'a self, cx: &'a Context) -> Option<&'a str> {
+        let default = Some(cx.settings.default_cluster.as_str()).filter(|_| self.node.is_empty());
+        let named = self.cluster.as_deref().filter(|name| !name.is_empty());
+        named.or(default).filter(|name| !name.is_empty())
+    }
+
     /// The nodes, sorted by name.
-    pub fn nodes(&self, _cx: &Context) -> Result<Vec<Arc<Node>>> {
-        Err(Error::input("no nodes"))
+    pub fn nodes(&self, cx: &Context) -> Result<Vec<Arc<Node>>> {
+        let members = self.chosen(self.members(cx)?)?;
+        let nodes = members.into_iter().map(|member| self.to_node(member, cx));
+        nodes.map(|node| node.map(Arc::new)).collect()
     }
 
     /// A session on each node.
@@ -34,5 +75,96 @@ impl Target {
                 .help("name a cluster, or give --node NAME=CONNECTION for each node"));
         }
         node::connect_all(&nodes, &cx.cancel)
+    }
+
+    /// Must pass before a node is sent SQL that a user could have written. Such SQL can undo
+    /// `SET ROLE`, so an API caller's runs only in a session that the caller's role logged in to.
+    pub fn admit_sql(node: &Node, what: &str) -> Result<()> {
+        match &node.role {
+            Some(role) if connection::value(&node.params, "user") != Some(role) => {
+                Err(Self::needs_own_login(what, role).context(&node.name))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn needs_own_login(what: &str, role: &str) -> Error {
+        Error::input(format!(
+            "{what} is SQL, which can undo SET ROLE, so it is accepted only where the service \
+             logs in as {role} itself"
+        ))
+        .help(format!(
+            "let the service log in as {role}, through .pgpass or a certificate"
+        ))
+    }
+
+    fn dbname(&self) -> Option<&str> {
+        self.dbname.as_deref().filter(|name| !name.is_empty())
+    }
+
+    fn members(&self, cx: &Context) -> Result<Vec<Member>> {
+        let mut members = match self.cluster_name(cx) {
+            Some(name) => cluster::members(name, self.dbname())?,
+            None => Vec::new(),
+        };
+        for node in &self.node {
+            members.push(Member::parse(&node.0)?);
+        }
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+        if let Some(pair) = members.windows(2).find(|pair| pair[0].name == pair[1].name) {
+            return Err(Error::input(format!(
+                "two nodes are named {}",
+                pair[0].name
+            )));
+        }
+        match members.is_empty() {
+            true => Err(Error::input("no nodes are named").help(HOW_TO_NAME)),
+            false => Ok(members),
+        }
+    }
+
+    /// The members that `--nodes` picks.
+    fn chosen(&self, mut members: Vec<Member>) -> Result<Vec<Member>> {
+        let names = self.nodes.iter().flat_map(|list| list.split(','));
+        let names: Vec<_> = names.map(str::trim).filter(|n| !n.is_empty()).collect();
+        if names.is_empty() || names == ["all"] {
+            return Ok(members);
+        }
+        let known: Vec<_> = members.iter().map(|m| m.name.as_str()).collect();
+        if names.iter().any(|name| name.contains(['=', '/'])) {
+            return Err(Error::input(
+                "--nodes takes names; a connection goes with --node",
+            ));
+        }
+        if let Some(name) = names.iter().find(|name| !known.contains(name)) {
+            return Err(Error::input(format!("there is no node named {name}"))
+                .help(format!("the nodes are: {}", known.join(", "))));
+        }
+        members.retain(|member| names.contains(&member.name.as_str()));
+        Ok(members)
+    }
+
+    fn to_node(&self, Member { name, params }: Member, cx: &Context) -> Result<Node> {
+        let mut params =
+            connection::complete(params, &cx.settings).map_err(|e| e.context(&name))?;
+        params.extend(self.dbname().map(|db| ("dbname".into(), db.into())));
+        if let Some(role) = cx.role.as_deref().filter(|_| self.log_in_as_caller)
+            && connection::value(&params, "user") != Some(role)
+        {
+            // The database's name defaults to the user's, and must not change with it.
+            let user = connection::value(&params, "user").map(str::to_owned);
+            if std::env::var_os("PGDATABASE").is_none() {
+                params.splice(..0, user.map(|user| ("dbname".into(), user)));
+            }
+            params.retain(|(keyword, _)| keyword != "password");
+            params.push(("user".into(), role.into()));
+        }
+        Ok(Node {
+            name,
+            params,
+            role: cx.role.clone(),
+            statement_timeout_ms: cx.settings.postgres.statement_timeout,
+            lock_timeout_ms: cx.settings.postgres.lock_timeout,
+        })
     }
 }

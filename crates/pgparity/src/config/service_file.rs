@@ -1,0 +1,78 @@
+//! PostgreSQL's connection service file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::connection::Params;
+use crate::error::{Error, Result};
+
+pub struct ServiceFile {
+    path: PathBuf,
+    /// The lines of each section, with their numbers. They are parsed only when asked for, so
+    /// that another program's section cannot fail a job.
+    sections: BTreeMap<String, Vec<(usize, String)>>,
+}
+
+impl ServiceFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut file = Self {
+            path: path.to_owned(),
+            sections: BTreeMap::new(),
+        };
+        let mut section = String::new();
+        for (number, line) in (1..).zip(super::read(path)?.lines().map(str::trim)) {
+            if line.is_empty() || line.starts_with(['#', ';']) {
+                continue;
+            }
+            if let Some(header) = line.strip_prefix('[') {
+                let (name, _) = header
+                    .split_once(']')
+                    .ok_or_else(|| file.fault(number, "the section's name has no closing ]"))?;
+                section = name.trim().to_owned();
+                file.sections.entry(section.clone()).or_default();
+            } else if let Some(lines) = file.sections.get_mut(&section) {
+                lines.push((number, line.to_owned()));
+            } else {
+                return Err(file.fault(number, "expected a [section] before this line"));
+            }
+        }
+        Ok(file)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.sections.keys().map(String::as_str)
+    }
+
+    /// The connection keywords of a section, if the file has it.
+    pub fn section(&self, name: &str) -> Result<Option<Params>> {
+        let Some(lines) = self.sections.get(name) else {
+            return Ok(None);
+        };
+        let mut params = Params::new();
+        for (number, line) in lines {
+            // A line that is not understood may be a password, so no message quotes it.
+            let (key, value) = line
+                .split_once('=')
+                .map(|(key, value)| (key.trim().to_ascii_lowercase(), value.trim()))
+                .filter(|(key, _)| key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+                .ok_or_else(|| self.fault(*number, "expected keyword=value"))?;
+            if pq::parse_conninfo(&format!("{key}=x")).is_err() {
+                // Ignoring a misspelt host or sslmode would reach the wrong server, or in clear.
+                return Err(self.fault(*number, &format!("libpq has no keyword {key}")));
+            }
+            match params.iter().find(|(earlier, _)| *earlier == key) {
+                None => params.push((key, value.to_owned())),
+                Some((_, earlier)) if earlier == value => {}
+                Some(_) => {
+                    return Err(self.fault(*number, &format!("[{name}] sets {key} twice")));
+                }
+            }
+        }
+        params.retain(|(_, value)| !value.is_empty());
+        Ok(Some(params))
+    }
+
+    fn fault(&self, line: usize, what: &str) -> Error {
+        Error::input(format!("{}, line {line}: {what}", self.path.display()))
+    }
+}
