@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
-use pgparity_sandbox::testing::{nodes, on_all, oracle, own_nodes, wait_until};
+use pgparity_sandbox::testing::{cases, nodes, on_all, oracle, own_nodes, wait_until};
 use pgparity_sandbox::{Options, Server};
 
 const TABLE: &str = "create table t (id int primary key, v numeric)";
@@ -79,4 +79,17 @@ fn a_server_does_not_outlive_a_killed_process() {
     victim.wait().unwrap();
     wait_until("the data to go", || !std::path::Path::new(dir).exists());
     assert!(TcpStream::connect(&address).is_err());
+}
+
+#[test]
+fn plain_sql_agrees_with_every_case() {
+    cases::each(
+        |_| true,
+        |case, n1, n2| {
+            oracle::assert_same(n1, n2, case.sql_table);
+            case.drift(n1, n2);
+            let differing = oracle::differing(n1, n2, case.sql_table);
+            assert_eq!(differing.len() as u64, case.differing);
+        },
+    );
 }

@@ -7,6 +7,7 @@
 //! cli![n1, n2].run(&["table-diff", "t"]).exits(1).says("TABLES DO NOT MATCH");
 //! ```
 
+pub mod cases;
 mod cli;
 mod db;
 pub mod oracle;
