@@ -115,6 +115,7 @@ impl<'a> Tour<'a> {
                 command.env_remove(&*name);
             }
         }
+        command.env("XDG_STATE_HOME", self.dir.path());
         command.args(args).current_dir(&self.dir);
         let status = command.status().map_err(cannot_run)?;
         if self.cancel.is_cancelled() {

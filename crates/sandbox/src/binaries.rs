@@ -7,6 +7,8 @@ use std::{env, fs, io};
 
 use nix::unistd::{Uid, User};
 
+const CHOSEN: &str = "PGPARITY_PG_BIN";
+
 /// The folder that holds one PostgreSQL installation's programs.
 #[derive(Clone, Debug)]
 pub struct Binaries(PathBuf);
@@ -15,8 +17,7 @@ impl Binaries {
     pub fn at(dir: impl AsRef<Path>) -> io::Result<Self> {
         let dir = std::path::absolute(dir)?;
         if !dir.join("initdb").is_file() {
-            let message = format!("{} does not hold PostgreSQL's initdb", dir.display());
-            return Err(io::Error::new(io::ErrorKind::NotFound, message));
+            return not_found(&dir.join("initdb").to_string_lossy());
         }
         Ok(Self(dir))
     }
@@ -30,19 +31,29 @@ impl Binaries {
 
     /// `PGPARITY_PG_BIN`, else what `pg_config` says, `PATH`, or where packages put the server.
     pub fn find() -> io::Result<Self> {
-        if let Some(chosen) = Self::from_env("PGPARITY_PG_BIN") {
-            return chosen;
-        }
+        let found = Self::from_env(CHOSEN).or_else(|| Self::installed().next().map(Ok));
+        found.unwrap_or_else(|| not_found("PostgreSQL's server (initdb, postgres)"))
+    }
+
+    /// Like [`find`](Self::find), among the installations that have an extension.
+    pub fn with_extension(name: &str) -> io::Result<Self> {
+        let has_it = |binaries: &Self| {
+            output(Command::new(binaries.path("pg_config")).arg("--sharedir")).is_ok_and(|share| {
+                Path::new(&format!("{}/extension/{name}.control", share.trim())).exists()
+            })
+        };
+        let chosen = Self::from_env(CHOSEN).transpose()?;
+        let found = chosen.into_iter().chain(Self::installed()).find(has_it);
+        found.map_or_else(|| not_found(&format!("a PostgreSQL with {name}")), Ok)
+    }
+
+    fn installed() -> impl Iterator<Item = Self> {
         let configured = output(Command::new("pg_config").arg("--bindir"));
         let path = env::var_os("PATH").unwrap_or_default();
         (configured.map(|dir| PathBuf::from(dir.trim())).into_iter())
-            .chain(env::split_paths(&path))
+            .chain(Vec::from_iter(env::split_paths(&path)))
             .chain(packaged())
-            .find_map(|dir| Self::at(dir).ok())
-            .ok_or_else(|| {
-                let message = "PostgreSQL's server programs (initdb, postgres) were not found";
-                io::Error::new(io::ErrorKind::NotFound, message)
-            })
+            .filter_map(|dir| Self::at(dir).ok())
     }
 
     /// `PGPARITY_PG_BIN_NEWEST`, else the default installation.
@@ -53,6 +64,11 @@ impl Binaries {
     pub fn path(&self, program: &str) -> PathBuf {
         self.0.join(program)
     }
+}
+
+fn not_found<T>(what: &str) -> io::Result<T> {
+    let message = format!("{what} was not found");
+    Err(io::Error::new(io::ErrorKind::NotFound, message))
 }
 
 /// Where Debian, the PGDG RPMs and Homebrew install each version, newest first.

@@ -63,8 +63,13 @@ impl Options {
         self
     }
 
+    /// Loads pglogical, on an installation that has it.
+    ///
+    /// # Panics
+    /// If none has.
     pub fn pglogical(self) -> Self {
-        self.set("shared_preload_libraries", "pglogical")
+        self.binaries(Binaries::with_extension("pglogical").unwrap())
+            .set("shared_preload_libraries", "pglogical")
     }
 
     /// The settings as lines of `postgresql.conf`, where the last mention of a name wins.

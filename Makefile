@@ -1,0 +1,58 @@
+# Each target first installs what it needs; scripts/install.sh has the lists.
+
+CARGO ?= cargo
+VERSIONS := 14 15 16 17 18
+NEWEST := $(lastword $(VERSIONS))
+OLDEST := $(firstword $(VERSIONS))
+
+# Arguments for the test harness or the benchmark, as in `make bench ARGS="--shape uuid scan"`.
+ARGS :=
+
+TEST := $(CARGO) test --locked --workspace --no-fail-fast
+# The tests whose subject changes between PostgreSQL versions: types, decoding and catalogs.
+VERSIONED := --test diff --test trees --test database
+
+.PHONY: demo build test test-newest test-all lint bench
+
+demo:
+	scripts/install.sh build server
+	$(CARGO) run --locked --release -- demo
+
+build:
+	scripts/install.sh build
+	$(CARGO) build --locked --release
+
+test:
+	scripts/install.sh build server test
+	PGPARITY_PG_BIN_NEWEST=$$(scripts/postgres.sh $(NEWEST) 17 16) $(TEST) $(ARGS)
+
+test-newest:
+	scripts/install.sh build server test
+	bin=$$(scripts/postgres.sh $(NEWEST)) && \
+	PGPARITY_PG_BIN=$$bin PGPARITY_PG_BIN_NEWEST=$$bin $(TEST) $(VERSIONED)
+
+# Every test on every version, then the oldest against the newest, both ways round.
+test-all:
+	scripts/install.sh build server test
+	set -e; oldest=$$(scripts/postgres.sh $(OLDEST)); newest=$$(scripts/postgres.sh $(NEWEST)); \
+	export PGPARITY_PG_BIN_NEWEST=$$newest; \
+	for version in $(VERSIONS); do \
+		bin=$$(scripts/postgres.sh $$version); PGPARITY_PG_BIN=$$bin $(TEST); \
+	done; \
+	PGPARITY_PG_BIN=$$oldest PGPARITY_PG_BIN_SECOND=$$newest $(TEST); \
+	PGPARITY_PG_BIN=$$newest PGPARITY_PG_BIN_SECOND=$$oldest $(TEST)
+
+lint:
+	scripts/install.sh build lint
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck .ci/run scripts/*.sh
+
+bench: build target/reladiff/bin/reladiff
+	scripts/install.sh server
+	$(CARGO) run --locked --release -p pgparity-bench -- --reladiff target/reladiff/bin/reladiff $(ARGS)
+
+target/reladiff/bin/reladiff:
+	scripts/install.sh python
+	python3 -m venv target/reladiff
+	target/reladiff/bin/pip install --quiet 'reladiff==0.6.0' psycopg2-binary
