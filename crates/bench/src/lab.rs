@@ -33,7 +33,10 @@ pub struct Database<'a> {
 
 impl Lab {
     pub fn start(args: &Args, nodes: usize) -> Result<Self> {
-        let binaries = args.pg_bin.as_ref().map_or_else(Binaries::find, Binaries::at)?;
+        let binaries = args
+            .pg_bin
+            .as_ref()
+            .map_or_else(Binaries::find, Binaries::at)?;
         let mut options = Options::default().binaries(binaries);
         for (name, value) in SETTINGS {
             options = options.set(name, value);
@@ -65,7 +68,9 @@ impl Lab {
     /// The database of this name, made by running `scripts` on the nodes that lack it.
     pub fn filled(&self, name: &str, scripts: &[String]) -> Result<Database<'_>> {
         self.database("postgres").on_each(|node, admin| {
-            if admin.holds(&format!("select true from pg_database where datname = '{name}'")) {
+            if admin.holds(&format!(
+                "select true from pg_database where datname = '{name}'"
+            )) {
                 return Ok(());
             }
             eprintln!("loading {name} on n{}", node + 1);
@@ -103,12 +108,14 @@ impl<'a> Database<'a> {
             let start = |node| scope.spawn(move || work(node, &mut self.session(node)));
             let threads = Vec::from_iter((0..self.lab.servers.len()).map(start));
             let ends = threads.into_iter().map(|thread| thread.join());
-            ends.map(|end| end.expect("the work does not panic")).collect()
+            ends.map(|end| end.expect("the work does not panic"))
+                .collect()
         })
     }
 
     pub fn on_all(&self, script: &str) -> Result<()> {
-        self.on_each(|_, session| Ok(session.try_sql(script)?)).map(drop)
+        self.on_each(|_, session| Ok(session.try_sql(script)?))
+            .map(drop)
     }
 
     /// A copy to write in, which goes when it is dropped.
@@ -119,7 +126,10 @@ impl<'a> Database<'a> {
             _ => "strategy file_copy",
         };
         admin.on_all("drop database if exists scratch (force)")?;
-        admin.on_all(&format!("create database scratch template {} {strategy}", self.name))?;
+        admin.on_all(&format!(
+            "create database scratch template {} {strategy}",
+            self.name
+        ))?;
         let mut copy = self.lab.database("scratch");
         copy.scratch = true;
         Ok(copy)
@@ -150,14 +160,19 @@ impl<'a> Database<'a> {
 
     pub fn node_arguments(&self) -> Vec<String> {
         let servers = self.lab.servers.iter().zip(1..);
-        servers.map(|(server, n)| format!("--node n{n}={}", server.uri(&self.name))).collect()
+        servers
+            .map(|(server, n)| format!("--node n{n}={}", server.uri(&self.name)))
+            .collect()
     }
 }
 
 impl Drop for Database<'_> {
     fn drop(&mut self) {
         if self.scratch {
-            _ = self.lab.database("postgres").on_all("drop database scratch (force)");
+            _ = self
+                .lab
+                .database("postgres")
+                .on_all("drop database scratch (force)");
         }
     }
 }

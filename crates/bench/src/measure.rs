@@ -70,6 +70,12 @@ pub fn run_if_stopwatch() -> Result<Option<ExitCode>> {
     let seconds = started.elapsed().as_secs_f64();
     let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
     let peak_bytes = getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as u64 * unit;
-    fs::write(READING, serde_json::to_vec(&Sample { seconds, peak_bytes })?)?;
+    fs::write(
+        READING,
+        serde_json::to_vec(&Sample {
+            seconds,
+            peak_bytes,
+        })?,
+    )?;
     Ok(Some(ExitCode::from(status.code().unwrap_or(255) as u8)))
 }

@@ -19,7 +19,11 @@ pub struct Line {
 }
 
 pub fn heading(bench: &Bench) {
-    let version = bench.lab.database("postgres").session(0).value("show server_version");
+    let version = bench
+        .lab
+        .database("postgres")
+        .session(0)
+        .value("show server_version");
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     println!(
         "\n### {}: {} rows, PostgreSQL {version}, {cores} cores, median of {}\n",
@@ -32,26 +36,44 @@ pub fn heading(bench: &Bench) {
         println!("\nTargets are 1.5 times those of the reference table.");
     }
     let peers = &bench.tools[1..];
-    let names: String = peers.iter().map(|peer| format!(" {} |", peer.name())).collect();
+    let names: String = peers
+        .iter()
+        .map(|peer| format!(" {} |", peer.name()))
+        .collect();
     println!("\n| Work | Time | Ratio | Target | Goal | Peak memory |{names}");
     println!("|{}", "---|".repeat(6 + peers.len()));
 }
 
 pub fn line(bench: &Bench, line: &Line) {
-    let Line { label, sample, ratio, unit, .. } = line;
+    let Line {
+        label,
+        sample,
+        ratio,
+        unit,
+        ..
+    } = line;
     let bound = |limit: Option<f64>| {
-        limit.map_or(String::new(), |limit| format!("{limit:.3} {}", mark(*ratio <= limit)))
+        limit.map_or(String::new(), |limit| {
+            format!("{limit:.3} {}", mark(*ratio <= limit))
+        })
     };
     let mut memory = megabytes(sample);
     if let Some(limit) = line.memory_limit_mb {
-        memory += &format!(" of {limit} {}", mark(sample.peak_bytes <= limit * 1_000_000));
+        memory += &format!(
+            " of {limit} {}",
+            mark(sample.peak_bytes <= limit * 1_000_000)
+        );
     }
     let peer = |index: usize| match line.peers.get(index).and_then(Option::as_ref) {
         None => " |".into(),
         Some(Err(_)) => " failed |".into(),
         Some(Ok(theirs)) => {
             let times = theirs.seconds / sample.seconds;
-            format!(" {:.2} s ({times:.1}×), {} |", theirs.seconds, megabytes(theirs))
+            format!(
+                " {:.2} s ({times:.1}×), {} |",
+                theirs.seconds,
+                megabytes(theirs)
+            )
         }
     };
     println!(

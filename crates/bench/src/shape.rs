@@ -34,12 +34,25 @@ const PAYLOAD: [(&str, &str, &str); 9] = [
     ("price", "numeric(12,2)", "g * 137 % 10000000 / 100.0"),
     ("paid", "boolean", "g % 3 = 0"),
     ("ref", "uuid", "md5(g::text)::uuid"),
-    ("created_at", "timestamptz", "timestamptz '2024-01-01 00:00+00' + g * interval '1.37 s'"),
-    ("note", "text", "case when g % 10 <> 0 then 'note ' || md5((g * 3)::text) end"),
-    ("attrs", "jsonb", "jsonb_build_object('c', g % 17, 't', 'x' || g % 101)"),
+    (
+        "created_at",
+        "timestamptz",
+        "timestamptz '2024-01-01 00:00+00' + g * interval '1.37 s'",
+    ),
+    (
+        "note",
+        "text",
+        "case when g % 10 <> 0 then 'note ' || md5((g * 3)::text) end",
+    ),
+    (
+        "attrs",
+        "jsonb",
+        "jsonb_build_object('c', g % 17, 't', 'x' || g % 101)",
+    ),
 ];
 
-const DOCUMENT: &str = "(select jsonb_object_agg('field' || f, jsonb_build_object('n', g * f % 9973,
+const DOCUMENT: &str =
+    "(select jsonb_object_agg('field' || f, jsonb_build_object('n', g * f % 9973,
     'tag', left(md5((g + f)::text), 12))) from generate_series(1, 24) f)";
 const BLOB: &str = "(select string_agg(sha512(int8send(g * 256 + f)), '')
     from generate_series(0, 255) f)";
@@ -152,7 +165,11 @@ impl Table {
             let step = self.rows.div_ceil(1000);
             for n in 0..1000 {
                 let (from, to) = (n * step, (n + 1) * step);
-                let to = if n == 999 { "maxvalue".into() } else { to.to_string() };
+                let to = if n == 999 {
+                    "maxvalue".into()
+                } else {
+                    to.to_string()
+                };
                 create += &format!(
                     "; create table part{n} partition of orders for values from ({from}) to ({to})"
                 );

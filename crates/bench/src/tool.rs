@@ -40,7 +40,11 @@ impl Tool {
             let Some(program) = program else { continue };
             ensure!(program.is_file(), "{} does not exist", program.display());
             let program = std::path::absolute(program)?;
-            tools.push(Self { kind, program, extra });
+            tools.push(Self {
+                kind,
+                program,
+                extra,
+            });
         }
         Ok(tools)
     }
@@ -61,13 +65,21 @@ impl Tool {
         }
         let Some(path) = newest_file(dir, "diffs-")? else {
             let phrases = ["TABLES MATCH", "Merkle trees are identical"];
-            if phrases.iter().any(|p| stdout.contains(p) || stderr.contains(p)) {
+            if phrases
+                .iter()
+                .any(|p| stdout.contains(p) || stderr.contains(p))
+            {
                 return Ok(0);
             }
             bail!("neither a match nor a diff file");
         };
         let file: DiffFile = serde_json::from_reader(BufReader::new(File::open(path)?))?;
-        Ok(file.summary.diff_rows_count.get("n1/n2").copied().unwrap_or(0))
+        Ok(file
+            .summary
+            .diff_rows_count
+            .get("n1/n2")
+            .copied()
+            .unwrap_or(0))
     }
 }
 

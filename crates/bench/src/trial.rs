@@ -38,14 +38,27 @@ impl<'a> Trial<'a> {
         let trial = Self {
             tool,
             table,
-            runs: if tool.kind == Kind::Pgparity { args.repeats } else { 1 },
+            runs: if tool.kind == Kind::Pgparity {
+                args.repeats
+            } else {
+                1
+            },
             show: args.show,
             dir: TempDir::new()?,
             database,
         };
-        trial.route(trial.database.lab.servers.iter().map(|server| server.port()))?;
+        trial.route(
+            trial
+                .database
+                .lab
+                .servers
+                .iter()
+                .map(|server| server.port()),
+        )?;
         if tool.kind == Kind::Ace {
-            trial.database.on_all("create extension if not exists pgcrypto")?;
+            trial
+                .database
+                .on_all("create extension if not exists pgcrypto")?;
             trial.run(&["config", "init"])?;
         }
         Ok(trial)
@@ -67,7 +80,10 @@ impl<'a> Trial<'a> {
 
     /// Gives a command the trial's folder as its whole world.
     pub fn confine(&self, command: &mut Command) {
-        command.env_clear().env("HOME", self.dir()).current_dir(self.dir());
+        command
+            .env_clear()
+            .env("HOME", self.dir())
+            .current_dir(self.dir());
     }
 
     fn execute(&self, args: &[&str]) -> Result<Ran> {
@@ -113,10 +129,15 @@ impl<'a> Trial<'a> {
         let ran = match self.tool.kind {
             Kind::Reladiff => self.reladiff()?.exits(0)?,
             Kind::Ace => self.time(&[command, &SUBJECT].concat())?,
-            Kind::Pgparity => self.time(&[command, &SUBJECT].concat())?.exits((expected > 0).into())?,
+            Kind::Pgparity => self
+                .time(&[command, &SUBJECT].concat())?
+                .exits((expected > 0).into())?,
         };
         let found = self.tool.differing(self.dir(), &ran.stdout, &ran.stderr)?;
-        ensure!(found == expected, "reported {found} rows, where {expected} differ");
+        ensure!(
+            found == expected,
+            "reported {found} rows, where {expected} differ"
+        );
         Ok(ran.sample)
     }
 
@@ -140,7 +161,9 @@ impl<'a> Trial<'a> {
     /// Changes `count` rows on `n2`, always the same ones, and returns how many a diff lists.
     pub fn drift(&self, count: u64) -> Result<u64> {
         let count = self.table.scaled(count);
-        self.database.session(1).try_sql(&self.table.update(count, 0))?;
+        self.database
+            .session(1)
+            .try_sql(&self.table.update(count, 0))?;
         Ok(self.table.differing(count))
     }
 

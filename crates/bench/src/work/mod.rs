@@ -96,7 +96,11 @@ const fn timed(
     work(name, label, Method::Timed(run, memory_limit_mb))
 }
 
-const fn study(name: &'static str, label: &'static str, run: fn(&Bench) -> Result<Vec<Line>>) -> Work {
+const fn study(
+    name: &'static str,
+    label: &'static str,
+    run: fn(&Bench) -> Result<Vec<Line>>,
+) -> Work {
     work(name, label, Method::Study(run))
 }
 
@@ -185,7 +189,11 @@ impl<'a> Bench<'a> {
     /// A trial on the loaded table, or on a copy of it if the trial writes.
     fn trial<'b>(&'b self, tool: &'b Tool, table: Table, writes: bool) -> Result<Trial<'b>> {
         let loaded = self.lab.loaded(&table)?;
-        let database = if writes { loaded.scratch_copy()? } else { loaded };
+        let database = if writes {
+            loaded.scratch_copy()?
+        } else {
+            loaded
+        };
         Trial::new(self.args, tool, table, database)
     }
 

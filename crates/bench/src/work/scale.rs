@@ -20,25 +20,41 @@ pub fn connections(bench: &Bench) -> Result<Vec<Line>> {
 
 pub fn growth(bench: &Bench) -> Result<Vec<Line>> {
     let rows = bench.table.rows * 10;
-    let large = Table { rows, ..bench.table };
+    let large = Table {
+        rows,
+        ..bench.table
+    };
     let line = |what, work: fn(&Trial) -> Result<Sample>, writes, target| -> Result<Line> {
         let usual = work(&bench.trial(bench.ours(), bench.table, writes)?)?;
         let grown = work(&bench.trial(bench.ours(), large, writes)?)?;
         Ok(Line {
             target: Some(target),
             memory_limit_mb: Some(FEW_ROWS),
-            ..relative(format!("{what}, {rows} rows"), grown, usual.seconds, "× a tenth of them")
+            ..relative(
+                format!("{what}, {rows} rows"),
+                grown,
+                usual.seconds,
+                "× a tenth of them",
+            )
         })
     };
     Ok(vec![
         line("`table-diff`, identical", scan::identical, false, 11.0)?,
-        line("`mtree table-diff`, 1,000 updates", tree::updated::<1000>, true, 1.5)?,
+        line(
+            "`mtree table-diff`, 1,000 updates",
+            tree::updated::<1000>,
+            true,
+            1.5,
+        )?,
     ])
 }
 
 /// The baseline is one `psql` session a node that counts the rows of each table.
 pub fn tables(bench: &Bench) -> Result<Vec<Line>> {
-    [2000, 20_000].into_iter().map(|count| small_tables(bench, count)).collect()
+    [2000, 20_000]
+        .into_iter()
+        .map(|count| small_tables(bench, count))
+        .collect()
 }
 
 fn small_tables(bench: &Bench, count: u64) -> Result<Line> {
@@ -59,13 +75,20 @@ fn small_tables(bench: &Bench, count: u64) -> Result<Line> {
     let psql = |node: usize, _: &mut _| {
         let args = ["-XAtq", "-f", &script.to_string_lossy()];
         let printed = bench.lab.servers[node].run("psql", &trial.database.name, &args)?;
-        ensure!(printed == "20\n".repeat(count as usize), "psql counted wrongly");
+        ensure!(
+            printed == "20\n".repeat(count as usize),
+            "psql counted wrongly"
+        );
         Ok(())
     };
-    let baseline = Sample::median(trial.runs, |_| Sample::of(|| trial.database.on_each(psql).map(drop)))?;
+    let baseline = Sample::median(trial.runs, |_| {
+        Sample::of(|| trial.database.on_each(psql).map(drop))
+    })?;
 
     let sample = Sample::median(trial.runs, |_| {
-        let ran = trial.time(&["schema-diff", "bench", "public", "--json"])?.exits(0)?;
+        let ran = trial
+            .time(&["schema-diff", "bench", "public", "--json"])?
+            .exits(0)?;
         let summary: serde_json::Value = serde_json::from_str(&ran.stdout)?;
         let compared = &summary["tables_diffed"];
         ensure!(*compared == count, "compared {compared} tables of {count}");

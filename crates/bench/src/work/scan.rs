@@ -22,7 +22,9 @@ pub fn differing<const ROWS: u64>(trial: &Trial) -> Result<Sample> {
 
 pub fn html(trial: &Trial) -> Result<Sample> {
     let expected = trial.settled_drift(A_TENTH)?;
-    Sample::median(trial.runs, |_| trial.diff(&["table-diff", "--output", "html"], expected))
+    Sample::median(trial.runs, |_| {
+        trial.diff(&["table-diff", "--output", "html"], expected)
+    })
 }
 
 pub fn far<const ROWS: u64>(trial: &Trial) -> Result<Sample> {
@@ -47,7 +49,10 @@ fn repair_from(trial: &Trial, diff_file: &str) -> Result<Sample> {
     let truth = trial.database.checksums()?.remove(0);
     let sample = trial.time_on_table(&["table-repair", "-f", diff_file, "-r", "n1"])?;
     let after = trial.database.checksums()?;
-    ensure!(after.iter().all(|sum| *sum == truth), "the repair left the nodes unequal");
+    ensure!(
+        after.iter().all(|sum| *sum == truth),
+        "the repair left the nodes unequal"
+    );
     Ok(sample)
 }
 
@@ -61,7 +66,10 @@ pub fn undo(trial: &Trial) -> Result<Sample> {
         let before = trial.database.checksums()?;
         repair_from(trial, &diff_file)?;
         let sample = trial.time_on_table(&["table-repair", "--undo", &trial.file("undo")?])?;
-        ensure!(trial.database.checksums()? == before, "the undo did not restore the rows");
+        ensure!(
+            trial.database.checksums()? == before,
+            "the undo did not restore the rows"
+        );
         Ok(sample)
     })
 }
@@ -70,9 +78,16 @@ pub fn rerun(trial: &Trial) -> Result<Sample> {
     let (diff_file, expected) = diffed(trial)?;
     Sample::median(trial.runs, |_| {
         let ran = trial.time(&["table-rerun", "-f", &diff_file, "bench"])?;
-        ensure!(trial.file("diffs-")? != diff_file, "the rerun wrote no file: {}", ran.stderr);
+        ensure!(
+            trial.file("diffs-")? != diff_file,
+            "the rerun wrote no file: {}",
+            ran.stderr
+        );
         let found = trial.tool.differing(trial.dir(), "", "")?;
-        ensure!(found == expected, "reported {found} rows, where {expected} differ");
+        ensure!(
+            found == expected,
+            "reported {found} rows, where {expected} differ"
+        );
         Ok(ran.sample)
     })
 }

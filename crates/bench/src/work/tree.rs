@@ -30,7 +30,9 @@ pub fn updated<const ROWS: u64>(trial: &Trial) -> Result<Sample> {
     built(trial)?;
     Sample::median(trial.runs, |run| {
         if ROWS > 0 {
-            trial.database.on_all(&trial.table.update(trial.table.scaled(ROWS), run))?;
+            trial
+                .database
+                .on_all(&trial.table.update(trial.table.scaled(ROWS), run))?;
         }
         trial.diff(DIFF, 0)
     })
