@@ -24,6 +24,7 @@ pub mod scan;
 pub mod schema;
 pub mod service;
 pub mod sql;
+pub mod suspect;
 pub mod text;
 pub mod tree;
 pub mod verdict;

@@ -7,6 +7,18 @@ use crate::error::Error;
 #[derive(Clone, Debug)]
 pub struct Proof(());
 
+impl From<crate::scan::Scanned> for Proof {
+    fn from(_: crate::scan::Scanned) -> Self {
+        Self(())
+    }
+}
+
+impl From<crate::tree::Compared> for Proof {
+    fn from(_: crate::tree::Compared) -> Self {
+        Self(())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Verdict {
     Identical(Proof),

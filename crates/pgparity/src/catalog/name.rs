@@ -41,13 +41,13 @@ impl Quote for TableName {
 /// One part of a typed name. Unquoted, it means what it spells (as in ACE) or, failing that, its
 /// lower case (as in SQL).
 #[derive(Debug, PartialEq)]
-struct Part {
-    exact: String,
-    folded: String,
+pub struct Part {
+    pub exact: String,
+    pub folded: String,
 }
 
 /// Splits `table` or `schema.table`, each part of which may be in double quotes.
-fn parse(typed: &str) -> Option<(Option<Part>, Part)> {
+pub fn parse_name(typed: &str) -> Option<(Option<Part>, Part)> {
     let (first, rest) = parse_part(typed.trim())?;
     if rest.is_empty() {
         return Some((None, first));
@@ -78,7 +78,7 @@ fn parse_part(text: &str) -> Option<(Part, &str)> {
 /// The table that a typed name means, on the first node that has one. An unqualified name follows
 /// the user's own `search_path`. No transaction may be open.
 pub fn resolve(sessions: &mut [Session], typed: &str) -> Result<TableName> {
-    let (schema, table) = parse(typed).ok_or_else(|| {
+    let (schema, table) = parse_name(typed).ok_or_else(|| {
         Error::input(format!("{typed:?} is not a table name")).help(
             "write table or schema.table, with double quotes around a part that holds a dot or a quote",
         )
@@ -138,7 +138,7 @@ mod tests {
     use super::*;
 
     fn exact(typed: &str) -> Option<(Option<String>, String)> {
-        parse(typed).map(|(schema, table)| (schema.map(|s| s.exact), table.exact))
+        parse_name(typed).map(|(schema, table)| (schema.map(|s| s.exact), table.exact))
     }
 
     #[test]

@@ -1,5 +1,8 @@
 //! The options that every kind of diff shares.
 
+use crate::compare::Request;
+use crate::context::Context;
+
 #[derive(
     Clone,
     Copy,
@@ -57,4 +60,20 @@ pub struct IgnoredTuning {
 pub fn required<'a>(subject: &'a Option<String>, what: &str) -> crate::error::Result<&'a str> {
     let named = subject.as_deref().filter(|name| !name.is_empty());
     named.ok_or_else(|| crate::error::Error::input(format!("{what} is required")))
+}
+
+impl DiffOptions {
+    /// The request that these options make. Scans and trees each have a setting for the limit.
+    pub fn request(&self, cx: &Context, max_diff_rows: u64) -> Request {
+        let configured = cx.settings.table_diff.max_connections;
+        Request {
+            max_diff_rows: self.max_diff_rows.unwrap_or(max_diff_rows),
+            max_connections: self
+                .max_connections
+                .into_iter()
+                .chain([configured])
+                .find(|&n| n > 0),
+            ..Request::default()
+        }
+    }
 }

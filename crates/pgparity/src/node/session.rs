@@ -164,6 +164,29 @@ impl Session {
         Ok(())
     }
 
+    /// Stops whatever the session is doing, and ends its transaction.
+    pub fn reset(&mut self) -> Result<()> {
+        if self.connection.is_busy() {
+            self.connection.cancel_statement();
+            // The statement's own failure is the point; only a broken connection matters.
+            while self.connection.is_busy() {
+                let ended = self.connection.receive_all().and_then(|results| {
+                    while !results.is_empty() && self.connection.is_busy() {
+                        self.connection.copy_read(None)?;
+                    }
+                    Ok(())
+                });
+                match ended {
+                    Err(error) if error.kind != pq::ErrorKind::Server => {
+                        return Err(Error::from_node(self.name(), error));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        self.rollback()
+    }
+
     /// Runs statements in a transaction of their own, in one round trip, and returns the last
     /// one's rows. After an error the session is ready for the next transaction.
     pub fn transact(&mut self, access: Access, statements: &Sql) -> Result<Rows> {

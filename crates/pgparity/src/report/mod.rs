@@ -1,3 +1,7 @@
 //! Showing a comparison: on the terminal, as a diff file, and as a web page.
 
+pub mod diff_file;
 pub mod html;
+mod json_row;
+pub mod summary;
+pub mod terminal;

@@ -1,0 +1,135 @@
+//! The second pass: the key and hash of each row in the buckets that differ.
+
+use std::sync::Mutex;
+
+use super::buckets::{self, Differing};
+use super::{Lanes, Source};
+use crate::context::{Context, Unit};
+use crate::error::Result;
+use crate::node::{Session, copy};
+use crate::sql;
+use crate::sql::{Ident, Sql};
+use crate::suspect::{Hashed, Keys, Matcher};
+
+/// The memory for unmatched keys when few rows differ, and when any number may.
+const SPARSE_BUDGET: usize = 14 << 20;
+const DENSE_BUDGET: usize = 72 << 20;
+
+/// Rows that a lane reads from each node between turns at the matcher.
+const BATCH: usize = 512;
+
+/// Nodes whose rows lie in different orders leave many keys unmatched for a while. When those
+/// outgrow the budget, the last buckets are put off to another pass.
+struct Matching {
+    matcher: Matcher,
+    buckets: Vec<u32>,
+    budget: usize,
+}
+
+impl Matching {
+    fn add(&mut self, node: usize, row: Hashed) {
+        if self.buckets.last().is_some_and(|&last| row.bucket <= last) {
+            self.matcher.add(node, row);
+        }
+        if self.matcher.bytes() > self.budget && self.buckets.len() > 1 {
+            self.buckets.truncate(self.buckets.len() * 3 / 4);
+            let last = self.buckets[self.buckets.len() - 1];
+            self.matcher.retain(|bucket| bucket <= last);
+        }
+    }
+}
+
+/// Matches the first buckets, as many as memory allows and `wanted` suspects need. It takes them
+/// out of `differing`, and adds their suspects to `keys`.
+pub fn match_some(
+    cx: &Context,
+    lanes: &mut Lanes,
+    source: &Source,
+    differing: &mut Differing,
+    wanted: u64,
+    keys: &mut Keys,
+) -> Result<()> {
+    let table = source.table;
+    let mut certain = 0;
+    let needed = differing.buckets.iter().take_while(|bucket| {
+        certain += bucket.certain;
+        certain - bucket.certain < wanted
+    });
+    let (numbers, rows): (Vec<u32>, Vec<u64>) = needed.map(|b| (b.number, b.rows)).unzip();
+    let condition = buckets::is_in(source, differing.mask, &numbers);
+    let key = table
+        .key_columns()
+        .map(|c| sql!("t.{name}", name = Ident(&c.name)));
+    let columns = [
+        source.row_hash.clone(),
+        buckets::bucket_of(source, differing.mask),
+    ];
+    let columns = Sql::list(columns.into_iter().chain(key));
+    let matching = Mutex::new(Matching {
+        matcher: Matcher::new(table.nodes.len(), keys.of.kinds(table)),
+        buckets: numbers,
+        budget: if differing.dense {
+            DENSE_BUDGET
+        } else {
+            SPARSE_BUDGET
+        },
+    });
+
+    let total = rows.iter().sum();
+    let step = cx.progress.start(
+        format!("matching rows of {}", table.name),
+        Unit::Rows,
+        total,
+    );
+    lanes.each_range(|sessions, range| {
+        for (node, session) in sessions.iter_mut().enumerate() {
+            let query = sql!(
+                "copy (select {columns} from {rows} where {condition}) to stdout",
+                columns,
+                rows = source.range(node, range),
+                condition,
+            );
+            session.send(&query, &[])?;
+        }
+        stream(sessions, &matching)?;
+        step.add(total / source.ranges);
+        Ok(())
+    })?;
+
+    let matching = matching.into_inner().expect("no panic holds the lock");
+    differing.buckets.drain(..matching.buckets.len());
+    matching.matcher.finish(keys, |_| true);
+    Ok(())
+}
+
+/// Reads the nodes' answers in step, so that equal rows meet soon after they arrive.
+fn stream(sessions: &mut [Session], matching: &Mutex<Matching>) -> Result<()> {
+    for session in sessions.iter_mut() {
+        session.receive()?;
+    }
+    let mut batches = vec![Vec::new(); sessions.len()];
+    let mut open = vec![true; sessions.len()];
+    while open.contains(&true) {
+        for (node, session) in sessions.iter_mut().enumerate() {
+            batches[node].clear();
+            for _ in 0..if open[node] { BATCH } else { 0 } {
+                let Some(row) = session.copy_row()? else {
+                    open[node] = false;
+                    break;
+                };
+                batches[node].extend_from_slice(&row);
+            }
+        }
+        let mut matching = matching.lock().expect("no panic holds the lock");
+        for (node, batch) in batches
+            .iter()
+            .enumerate()
+            .filter(|(_, batch)| !batch.is_empty())
+        {
+            for line in copy::line(batch)?.split('\n') {
+                matching.add(node, Hashed::parse(line)?);
+            }
+        }
+    }
+    Ok(())
+}
