@@ -214,11 +214,26 @@ impl Server {
     }
 
     pub fn connect(&self, database: &str, cancel: pq::Cancel) -> pq::Result<pq::Connection> {
-        let mut params = pq::parse_conninfo(&self.uri(database))?;
-        // Overrides what the caller's environment may say about real servers.
-        let pinned = [("hostaddr", HOST), ("sslmode", "disable")];
+        self.connect_by(&self.uri(database), cancel)
+    }
+
+    pub(crate) fn connect_by(
+        &self,
+        conninfo: &str,
+        cancel: pq::Cancel,
+    ) -> pq::Result<pq::Connection> {
+        // These override what the caller's environment says about real servers. libpq takes an
+        // empty value for none, hence the space.
+        let pinned = [
+            ("hostaddr", HOST),
+            ("sslmode", "disable"),
+            ("channel_binding", "disable"),
+            ("target_session_attrs", "any"),
+            ("options", " "),
+        ];
         let password = self.options.password.as_deref().map(|p| ("password", p));
         let extra = pinned.into_iter().chain(password);
+        let mut params = pq::parse_conninfo(conninfo)?;
         params.extend(extra.map(|(keyword, value)| (keyword.into(), value.into())));
         pq::Connection::connect(&params, cancel)
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::sync::Arc;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -21,13 +22,13 @@ macro_rules! cli {
     };
 }
 
-/// Runs commands in one working folder, which lasts as long as it does.
+/// Runs commands in one working folder, which lasts as long as it or any of its outputs does.
 #[derive(Debug)]
 pub struct Cli {
     binary: PathBuf,
     nodes: Vec<String>,
     environment: Vec<(String, String)>,
-    work: TempDir,
+    work: Arc<TempDir>,
     home: TempDir,
 }
 
@@ -37,7 +38,7 @@ impl Cli {
             binary: binary.into(),
             nodes: nodes.iter().map(|node| node.node_argument()).collect(),
             environment: Vec::new(),
-            work: TempDir::new().unwrap(),
+            work: Arc::new(TempDir::new().unwrap()),
             home: TempDir::new().unwrap(),
         }
     }
@@ -89,7 +90,7 @@ impl Cli {
         Running {
             child: command.spawn().unwrap(),
             arguments: args.join(" "),
-            dir: self.dir().into(),
+            dir: self.work.clone(),
             before,
             stdout,
             stderr,
@@ -125,7 +126,7 @@ fn text_of(file: &NamedTempFile) -> String {
 pub struct Running {
     child: Child,
     arguments: String,
-    dir: PathBuf,
+    dir: Arc<TempDir>,
     before: BTreeSet<PathBuf>,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
@@ -169,8 +170,9 @@ impl Running {
             code: self.child.wait().unwrap().code(),
             stdout: text_of(&self.stdout),
             stderr: text_of(&self.stderr),
-            files: Vec::from_iter(&files_under(&self.dir) - &self.before),
+            files: Vec::from_iter(&files_under(self.dir.path()) - &self.before),
             arguments: self.arguments.clone(),
+            _dir: self.dir.clone(),
         }
     }
 }
@@ -192,6 +194,7 @@ pub struct Output {
     /// The files that appeared under the working folder.
     pub files: Vec<PathBuf>,
     arguments: String,
+    _dir: Arc<TempDir>,
 }
 
 impl Output {

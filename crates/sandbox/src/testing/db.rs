@@ -114,8 +114,10 @@ impl Db {
 
     #[track_caller]
     pub fn session(&self) -> Session {
-        let params = pq::parse_conninfo(&self.conninfo()).unwrap();
-        Session(pq::Connection::connect(&params, pq::Cancel::default()).unwrap())
+        let connection = self
+            .server()
+            .connect_by(&self.conninfo(), pq::Cancel::default());
+        Session(connection.unwrap())
     }
 
     /// A session that has run `script` in a transaction, and keeps it open.
