@@ -12,7 +12,7 @@ TEST := $(CARGO) test --locked --workspace --no-fail-fast
 # The tests whose subject changes between PostgreSQL versions: types, decoding and catalogs.
 VERSIONED := --test diff --test trees --test database
 
-.PHONY: demo build test test-newest test-all lint bench
+.PHONY: demo build test test-newest test-all lint bench package
 
 demo:
 	scripts/install.sh build server
@@ -46,7 +46,7 @@ lint:
 	scripts/install.sh build lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
-	shellcheck .ci/run scripts/*.sh
+	shellcheck .ci/run scripts/*.sh packaging/*.sh packaging/deb/p*
 
 bench: build target/reladiff/bin/reladiff
 	scripts/install.sh server
@@ -56,3 +56,7 @@ target/reladiff/bin/reladiff:
 	scripts/install.sh python
 	python3 -m venv target/reladiff
 	target/reladiff/bin/pip install --quiet 'reladiff==0.6.0' psycopg2-binary
+
+package: build
+	scripts/install.sh package
+	packaging/build.sh target/release/pgparity target/dist

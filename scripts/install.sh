@@ -4,6 +4,7 @@
 #   server  PostgreSQL's server programs
 #   test    pglogical, PgBouncer and Chromium
 #   lint    ShellCheck
+#   package dpkg's tools, on Debian and its relatives
 #   python  a Python that can make virtual environments, for the benchmark's peer
 set -euo pipefail
 # shellcheck source=scripts/packages.sh
@@ -52,6 +53,7 @@ for group in "$@"; do
         have chromedriver || want ChromeDriver chromium-driver chromedriver chromedriver
         ;;
     lint) have shellcheck || want ShellCheck shellcheck ShellCheck shellcheck ;;
+    package) ! have dpkg-deb || have dpkg-shlibdeps || want dpkg-shlibdeps dpkg-dev - - ;;
     python) python3 -c 'import ensurepip' 2>/dev/null || want Python python3-venv python3 python ;;
     *)
         say "unknown group: $group"
