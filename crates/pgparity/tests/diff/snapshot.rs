@@ -64,6 +64,25 @@ fn writes_during_a_scan_are_not_seen_by_any_of_its_connections() {
 }
 
 #[test]
+fn connections_that_join_later_share_the_first_ones_snapshot() {
+    let [n1, n2] = nodes_with(SPREAD);
+    let cli = cli![n1, n2];
+    // The lock stops the run between the snapshot on `n1` and the opening of more connections.
+    let lock = n2.begin("lock table t");
+    let (gate, running) = Gate::close(&cli, &n1, "id > 0", &["-M", "2", "--json"]);
+    n1.wait_for(&format!(
+        "select true from {OUR_SESSIONS} and state = 'idle in transaction' and backend_xmin is not null
+         and pid in (select pid from pg_locks where relation = 't'::regclass)"
+    ));
+    n1.sql("delete from t where id % 100 = 1");
+    drop(lock);
+    gate.wait_for(2);
+    gate.open();
+    let summary = running.wait().exits(0).json();
+    assert_eq!(summary["diff_summary"]["rows"]["n1"], 20000);
+}
+
+#[test]
 fn uncommitted_rows_are_neither_seen_nor_waited_for() {
     let [n1, n2] = nodes_with(&stock(10));
     let _writer = n1.begin("update t set qty = 0; insert into t values (11, 11)");

@@ -86,8 +86,21 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Starts a diff with `args`, and returns once it waits at the rows that meet `condition`.
+    /// Like [`close`](Self::close), and returns once the diff waits.
     pub fn hold(cli: &Cli, node: &Db, condition: &str, args: &[&str]) -> (Self, Running) {
+        let (gate, running) = Self::close(cli, node, condition, args);
+        gate.wait_for(1);
+        (gate, running)
+    }
+
+    pub fn wait_for(&self, sessions: u32) {
+        self.node.wait_for(&format!(
+            "select count(*) >= {sessions} from {OUR_SESSIONS} and wait_event = 'advisory'"
+        ));
+    }
+
+    /// Starts a diff with `args`, which will wait at the rows that meet `condition`.
+    pub fn close(cli: &Cli, node: &Db, condition: &str, args: &[&str]) -> (Self, Running) {
         let mut holder = node.session();
         holder.sql("select pg_advisory_lock(1)");
         cli.write("pgparity.yaml", PATIENT);
@@ -95,7 +108,6 @@ impl Gate {
             "case when {condition} then pg_advisory_xact_lock_shared(1)::text = '' else true end"
         );
         let running = cli.spawn(&diff_with(&[&["--table-filter", &filter], args].concat()));
-        node.wait_for_blocked();
         let node = node.clone();
         (Self { node, holder }, running)
     }

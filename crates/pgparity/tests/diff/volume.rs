@@ -101,9 +101,7 @@ fn connections_follow_what_the_servers_allow_a_parallel_query() {
     // With every range held at its first row, each connection that the scan may use is waiting.
     allow(2);
     let (gate, running) = Gate::hold(&cli, &n1, "id > 0", &[]);
-    n1.wait_for(&format!(
-        "select count(*) > 1 from {OUR_SESSIONS} and wait_event = 'advisory'"
-    ));
+    gate.wait_for(2);
     gate.open();
     running.wait().exits(0);
     assert!(proxy.connections() <= 1 + 3);
