@@ -5,6 +5,7 @@
 
 pub mod catalog;
 pub mod cdc;
+pub mod check;
 pub mod cli;
 pub mod compare;
 pub mod config;

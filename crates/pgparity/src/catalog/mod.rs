@@ -2,10 +2,10 @@
 
 mod name;
 mod relation;
+mod selection;
 mod table;
 
 pub use name::{Part, TableName, parse_name, resolve, user_search_path};
 pub use relation::{Column, KeyColumn, Relation, UniqueKey, describe, describe_all};
-pub use table::{
-    ColumnMismatch, Selection, SharedColumn, Table, ValueKind, without_trailing_zeros,
-};
+pub use selection::Selection;
+pub use table::{ColumnMismatch, SharedColumn, Table, ValueKind, without_trailing_zeros};

@@ -1,5 +1,7 @@
 //! One node's description of a table.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::TableName;
@@ -15,6 +17,8 @@ pub struct Relation {
     pub oid: u32,
     /// As in `pg_class.relkind`.
     pub kind: char,
+    /// False for a view or foreign table that no superuser owns: reading it runs a user's SQL.
+    pub trusted: bool,
     /// Whether every row is in a local heap, so that `ctid` ranges cover the table.
     pub heap: bool,
     /// The pages of the largest partition.
@@ -41,6 +45,8 @@ pub struct Column {
     pub base_type: String,
     pub not_null: bool,
     pub generated: bool,
+    /// Whether a collation orders the type.
+    pub collatable: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -82,6 +88,17 @@ impl KeyColumn {
 }
 
 impl Column {
+    /// Whether SQL text may refer to the column.
+    pub fn is_named_in(&self, text: &str) -> bool {
+        let in_word = |c: char| c.is_alphanumeric() || c == '_';
+        match self.name.chars().all(in_word) {
+            true => text
+                .split(|c| !in_word(c))
+                .any(|word| word.eq_ignore_ascii_case(&self.name)),
+            false => text.contains(&self.name.replace('"', "\"\"")),
+        }
+    }
+
     /// The value that `text` stands for.
     pub fn parse(&self, text: &Sql) -> Sql {
         sql!("{text}::{base}", text, base = Sql::trusted(&self.base_type))
@@ -117,7 +134,21 @@ pub fn describe_all(session: &mut Session, names: &[TableName]) -> Result<Vec<Re
     let schemas = ArrayText::of(names.iter().map(|n| &n.schema));
     let tables = ArrayText::of(names.iter().map(|n| &n.table));
     let rows = session.query(&Sql::trusted(DESCRIBE), &[&schemas, &tables])?;
-    rows.iter().map(|row| row.json()).collect()
+    let mut relations: Vec<Relation> = rows.iter().map(|row| row.json()).collect::<Result<_>>()?;
+    if session.server.has_extension("citus") {
+        let oids = ArrayText::of(relations.iter().map(|r| r.oid.to_string()));
+        let query = sql!(
+            "select logicalrelid::oid from pg_dist_partition where logicalrelid = any($1::oid[])"
+        );
+        let rows = session.query(&query, &[&oids])?;
+        let distributed: HashSet<u32> =
+            rows.iter().map(|row| row.parse(0)).collect::<Result<_>>()?;
+        // The rows are on the workers, and the coordinator's own heap is a shell.
+        for relation in &mut relations {
+            relation.heap &= !distributed.contains(&relation.oid);
+        }
+    }
+    Ok(relations)
 }
 
 const DESCRIBE: &str = "
@@ -125,11 +156,13 @@ const DESCRIBE: &str = "
         'schema', wanted.schema, 'table', c.relname, 'oid', c.oid::int8, 'kind', c.relkind,
         'heap', storage.heap, 'pages', storage.pages, 'bytes', storage.bytes, 'rows', storage.rows,
         'rewritten', storage.rewritten,
+        'trusted', (select rolsuper from pg_roles where oid = c.relowner and c.relkind in ('v', 'f')) is not false,
         'columns', array(
             select json_build_object(
                 'name', a.attname, 'type_name', format_type(a.atttypid, a.atttypmod),
                 'base_oid', base.oid::int8, 'base_type', format_type(base.oid, -1),
-                'not_null', a.attnotnull, 'generated', a.attgenerated <> '')
+                'not_null', a.attnotnull, 'generated', a.attgenerated <> '',
+                'collatable', a.attcollation <> 0)
             from pg_attribute a, lateral (
                 with recursive under(oid, next) as (
                     select oid, typbasetype from pg_type where oid = a.atttypid
@@ -158,7 +191,7 @@ const DESCRIBE: &str = "
             order by i.indisprimary desc, i.indisreplident desc, i.indnkeyatts, i.indexrelid))
     from unnest($1::name[], $2::name[]) wanted(schema, name),
     lateral (
-        select oid, relname, relkind from pg_class
+        select oid, relname, relkind, relowner from pg_class
         where relname = wanted.name and relkind in ('r', 'p', 'v', 'm', 'f')
           and relnamespace = (select oid from pg_namespace where nspname = wanted.schema)
         offset 0) c,

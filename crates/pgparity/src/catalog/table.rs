@@ -4,9 +4,11 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, KeyColumn, Relation, TableName};
+use super::{Column, KeyColumn, Relation, Selection, TableName};
 use crate::error::{Error, Result};
+use crate::link::{Replication, Scope};
 use crate::node::Session;
+use crate::sql::Sql;
 
 /// A table as it is compared.
 #[derive(Clone, Debug)]
@@ -22,6 +24,11 @@ pub struct Table {
     pub mismatches: Vec<ColumnMismatch>,
     /// Whether the nodes store text in different encodings.
     pub mixed_encodings: bool,
+    /// The positions in `columns` whose values no output may show.
+    pub masked: Vec<usize>,
+    pub replication: Replication,
+    /// The rows and columns that the links send. No others are compared.
+    pub scope: Scope,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,10 +70,6 @@ pub struct ColumnMismatch {
     pub types: Vec<Option<String>>,
 }
 
-/// The user's choice of what to compare. The default is every column, by the table's own key.
-#[derive(Clone, Debug, Default)]
-pub struct Selection {}
-
 impl ValueKind {
     pub fn of(column: &Column) -> Self {
         match column.base_oid {
@@ -107,20 +110,28 @@ pub fn without_trailing_zeros(number: &str) -> &str {
 }
 
 impl Table {
-    /// Matches the columns by name, and picks the first key that every node has.
+    /// The table without regard to its links.
     pub fn new(
         sessions: &[Session],
         relations: Vec<Relation>,
-        _selection: &Selection,
+        selection: &Selection,
+    ) -> Result<Self> {
+        Self::replicated(sessions, relations, selection, Replication::default())
+    }
+
+    /// Matches the chosen columns by name, and picks the first key that every node has.
+    pub fn replicated(
+        sessions: &[Session],
+        relations: Vec<Relation>,
+        selection: &Selection,
+        replication: Replication,
     ) -> Result<Self> {
         let name = relations[0].name.clone();
+        let scope = (replication.scope())
+            .map_err(|e| e.context(format!("cannot compare {name} on all nodes at once")))?;
+        let chosen = selection.resolve(&relations)?;
         let (columns, mismatches) = match_columns(&relations);
-        if columns.is_empty() && !mismatches.is_empty() {
-            return Err(
-                Error::input(format!("the nodes have no column of {name} in common"))
-                    .help("check that the name means the same table on every node"),
-            );
-        }
+        let had_columns = !(columns.is_empty() && mismatches.is_empty());
         let encoding = &sessions[0].server.encoding;
         let mut table = Self {
             name,
@@ -130,9 +141,81 @@ impl Table {
             key: Vec::new(),
             mismatches,
             mixed_encodings: sessions.iter().any(|s| s.server.encoding != *encoding),
+            masked: Vec::new(),
+            replication,
+            scope,
         };
-        table.key = table.common_key().unwrap_or_default();
+        let sent = table.scope.columns.clone();
+        table.keep(|name| {
+            !chosen.exclude.contains(name) && sent.as_ref().is_none_or(|s| s.contains(name))
+        });
+        if chosen.key.is_empty() && !chosen.exact {
+            table.key = table.common_key().unwrap_or_default();
+        }
+        let key = [table.key_names(), chosen.key].concat();
+        if !chosen.columns.is_empty() {
+            table.keep(|name| chosen.columns.contains(name) || key.contains(name));
+        }
+        if had_columns && table.columns.is_empty() {
+            let name = &table.name;
+            return Err(Error::input(format!(
+                "the nodes have no compared column of {name} in common"
+            ))
+            .help(
+                "check the choice of columns, and that the name means the same table on every node",
+            ));
+        }
+        let position = |name: &String| table.columns.iter().position(|c| c.name == *name);
+        let in_key = |name| {
+            position(name).ok_or_else(|| {
+                Error::input(format!(
+                    "the key column {name} is not among the compared columns"
+                ))
+                .help("a key column must be on every node, be replicated, and not be excluded")
+            })
+        };
+        table.key = key.iter().map(in_key).collect::<Result<_>>()?;
+        table.masked = chosen.mask.iter().filter_map(position).collect();
         Ok(table)
+    }
+
+    fn keep(&mut self, wanted: impl Fn(&String) -> bool) {
+        self.columns.retain(|column| wanted(&column.name));
+        self.mismatches.retain(|mismatch| wanted(&mismatch.column));
+    }
+
+    /// Whether a link withholds rows or columns.
+    pub fn is_narrowed(&self) -> bool {
+        self.scope != Scope::default()
+    }
+
+    /// The condition under which a node's row counts as being there: a row that its links withhold
+    /// is never to be shown, or copied.
+    pub fn present_if(&self, node: usize) -> Option<&Sql> {
+        self.scope
+            .filter
+            .as_ref()
+            .filter(|_| self.replication.is_sent_by(node))
+    }
+
+    /// The condition under which a node's row is compared. A subscriber may hold rows of its own
+    /// outside the filter, but can apply it only if it receives the columns that the filter reads.
+    pub fn scanned_if(&self, node: usize) -> Option<&Sql> {
+        let filter = self.scope.filter.as_ref()?;
+        let unsent = |column: &Column| {
+            self.relations[node]
+                .column(&column.name)
+                .is_none_or(|own| own.base_type != column.base_type)
+                || self
+                    .scope
+                    .columns
+                    .as_ref()
+                    .is_some_and(|sent| !sent.contains(&column.name))
+        };
+        let senders = (0..self.nodes.len()).filter(|&node| self.replication.is_sent_by(node));
+        let mut columns = senders.flat_map(|node| &self.relations[node].columns);
+        let blind = columns.any(|c| unsent(c) && c.is_named_in(filter.as_str()));
+        self.present_if(node).or((!blind).then_some(filter))
     }
 
     fn common_key(&self) -> Option<Vec<usize>> {

@@ -5,6 +5,8 @@ use std::io::{self, Read, Write};
 use crate::catalog::{Table, ValueKind};
 use crate::node::copy;
 
+const MASK: &str = "(masked)";
+
 /// The rows that each node holds for a key. A sound key has at most one on each.
 #[derive(Clone, Debug, Default)]
 pub struct Found {
@@ -138,6 +140,63 @@ impl Found {
                 .any(|y| x.copies == y.copies && same_values(table, x.values, y.values))
         };
         self.copies(a) == self.copies(b) && self.versions(a).all(is_on_b)
+    }
+
+    /// A copy in which the values of masked columns show only which of them are equal.
+    pub(super) fn masked(&self, table: &Table) -> Self {
+        let values = |row: &Held| copy::fields(&self.text[row.values..row.end]);
+        let mut rows: Vec<Vec<String>> = self
+            .rows
+            .iter()
+            .map(|row| values(row).map(Into::into).collect())
+            .collect();
+        for &at in &table.masked {
+            let kind = table.columns[at].kind;
+            let mut distinct: Vec<String> = Vec::new();
+            let mut number = |row: &Vec<String>| {
+                let value = kind.significant(&row[at]);
+                distinct
+                    .iter()
+                    .position(|known| known == value)
+                    .unwrap_or_else(|| {
+                        distinct.push(value.to_owned());
+                        distinct.len() - 1
+                    })
+            };
+            let numbers: Vec<_> = rows.iter().map(&mut number).collect();
+            for (row, number) in rows.iter_mut().zip(numbers) {
+                row[at] = match distinct.len() {
+                    1 => MASK.to_owned(),
+                    _ => format!("(masked {})", number + 1),
+                };
+            }
+        }
+        let shown = |(field, at)| {
+            if table.masked.contains(at) {
+                MASK
+            } else {
+                field
+            }
+        };
+        let key: Vec<_> = copy::fields(self.key())
+            .zip(&table.key)
+            .map(shown)
+            .collect();
+        let mut masked = self.clone();
+        masked.start(&key.join("\t"));
+        for (row, fields) in self.rows.iter().zip(rows) {
+            let start = masked.text.len();
+            masked.text += &self.text[row.start..row.values];
+            masked.text += &fields.join("\t");
+            let (values, end) = (start + row.values - row.start, masked.text.len());
+            masked.rows.push(Held {
+                start,
+                values,
+                end,
+                ..*row
+            });
+        }
+        masked
     }
 
     pub(super) fn write(&self, out: &mut impl Write) -> io::Result<()> {

@@ -9,7 +9,9 @@ use crate::node::Columns;
 
 /// The number of rows in a set and the sum of their hashes, modulo 2^64. Digests of disjoint sets
 /// add up, in any order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct Digest {
     pub rows: u64,
     pub sum: u64,

@@ -1,7 +1,11 @@
 //! The options that every kind of diff shares.
 
+use std::time::Duration;
+
 use crate::compare::Request;
 use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::scan::Manners;
 
 #[derive(
     Clone,
@@ -34,9 +38,94 @@ pub struct DiffOptions {
     /// Open at most this many connections to each node [default: what the servers allow a parallel query]
     #[arg(short = 'M', long, value_name = "N")]
     pub max_connections: Option<usize>,
+    /// Wait at most this long for rows that are still being replicated [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    pub settle_timeout: Option<Seconds>,
+    /// Scan at most this many rows a second on each node; 0 is no limit
+    #[arg(long, value_name = "ROWS")]
+    pub max_rate: Option<u64>,
+    /// Pause a scan while a replication link is further behind than this; 0 is no limit
+    #[arg(long, value_name = "SECONDS")]
+    pub max_lag: Option<Seconds>,
+    /// Scan in short transactions, and go on from where an interrupted scan stopped
+    #[arg(long)]
+    pub resume: bool,
     #[command(flatten)]
     #[serde(skip)]
     pub ignored: IgnoredTuning,
+}
+
+/// A length of time, as a number of seconds.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[serde(try_from = "f64")]
+pub struct Seconds(f64);
+
+impl TryFrom<f64> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        let valid = Duration::try_from_secs_f64(seconds).map(|_| Self(seconds));
+        valid.map_err(|_| "expected a number of seconds, such as 30 or 0.5")
+    }
+}
+
+impl std::str::FromStr for Seconds {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = text.trim().strip_suffix('s').unwrap_or(text);
+        number.trim().parse().unwrap_or(f64::NAN).try_into()
+    }
+}
+
+impl From<Seconds> for Duration {
+    fn from(seconds: Seconds) -> Self {
+        Self::from_secs_f64(seconds.0)
+    }
+}
+
+/// The options on one table's rows that scans and trees share.
+#[derive(
+    Clone, Debug, Default, clap::Args, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+)]
+#[serde(default)]
+pub struct RowOptions {
+    /// Compare only the rows that some node committed by this time, in RFC 3339
+    #[arg(long, value_name = "TIME")]
+    pub until: Option<String>,
+    /// Keep the values of these columns out of every output; such a diff cannot drive a repair
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub mask_columns: Vec<String>,
+}
+
+impl RowOptions {
+    pub fn apply(&self, request: &mut Request) -> Result<()> {
+        let parse = |text: &str| {
+            text.parse().map_err(|_| {
+                Error::input(format!("--until {text:?} is not a time"))
+                    .help("write it in RFC 3339, with its offset: 2025-03-09T10:00:00Z")
+            })
+        };
+        request.until = given(&self.until).map(parse).transpose()?;
+        request.selection.mask = names(&self.mask_columns);
+        Ok(())
+    }
+}
+
+/// An option's text, unless it is blank.
+pub fn given(option: &Option<String>) -> Option<&str> {
+    option
+        .as_deref()
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+}
+
+/// A list of names, without the blanks that a stray comma leaves.
+pub fn names(list: &[String]) -> Vec<String> {
+    list.iter()
+        .filter(|name| !name.trim().is_empty())
+        .cloned()
+        .collect()
 }
 
 /// ACE's tuning flags, which have nothing to tune here.
@@ -57,9 +146,9 @@ pub struct IgnoredTuning {
 }
 
 /// The table, schema or set that a job cannot do without.
-pub fn required<'a>(subject: &'a Option<String>, what: &str) -> crate::error::Result<&'a str> {
+pub fn required<'a>(subject: &'a Option<String>, what: &str) -> Result<&'a str> {
     let named = subject.as_deref().filter(|name| !name.is_empty());
-    named.ok_or_else(|| crate::error::Error::input(format!("{what} is required")))
+    named.ok_or_else(|| Error::input(format!("{what} is required")))
 }
 
 impl DiffOptions {
@@ -73,6 +162,15 @@ impl DiffOptions {
                 .into_iter()
                 .chain([configured])
                 .find(|&n| n > 0),
+            settle_timeout: self.settle_timeout.map(Into::into),
+            manners: Manners {
+                max_rate: self.max_rate.filter(|&rate| rate > 0),
+                max_lag: self
+                    .max_lag
+                    .map(Duration::from)
+                    .filter(|lag| !lag.is_zero()),
+                resume: self.resume,
+            },
             ..Request::default()
         }
     }

@@ -100,6 +100,9 @@ fn logical_links(sites: &[Site]) -> Vec<Link> {
             }
         }
         let streaming = subscription.working && chosen.is_none_or(|(_, slot)| slot.active);
+        let readable = subscription.mechanism == Mechanism::Native
+            || chosen
+                .is_none_or(|(at, _)| sites[at].facts.readable.contains(&subscription.mechanism));
         links.push(Link {
             mechanism: subscription.mechanism,
             name: subscription.name.clone(),
@@ -114,7 +117,8 @@ fn logical_links(sites: &[Site]) -> Vec<Link> {
             stalled: false,
             forwards_origins: subscription.forwards_origins,
             slot: subscription.slot.clone(),
-            subscribed: (subscription.sets.clone()).map(|sets| (subscription.oid, sets)),
+            subscribed: (subscription.sets.clone().filter(|_| readable))
+                .map(|sets| (subscription.oid, sets)),
         });
     }
     links.sort_by(|a, b| (a.source, a.target, &a.name).cmp(&(b.source, b.target, &b.name)));
@@ -167,7 +171,10 @@ fn origins(site: &Site, sites: &[Site], links: &[Link]) -> HashMap<u32, String> 
     let mut names = HashMap::new();
     for (number, origin) in &site.facts.origins {
         // A repair that preserves origins writes under `node_<name>`.
-        let own = origin.strip_prefix("node_").unwrap_or(origin);
+        let own = match origin.starts_with("pgparity_repair") {
+            true => "repair",
+            false => origin.strip_prefix("node_").unwrap_or(origin),
+        };
         names.insert(*number, source(origin).map_or(own, |s| s).to_owned());
     }
     for (number, name) in &site.facts.spock.names {

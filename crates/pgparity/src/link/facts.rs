@@ -119,9 +119,9 @@ fn readable(session: &Session) -> Sql {
         installed => sql!(
             "array(select n.nspname from pg_namespace n join pg_class c on c.relnamespace = n.oid
                    where n.nspname in ({schemas}) and has_schema_privilege(n.oid, 'usage')
-                     and c.relname in ('node', 'local_node', 'subscription', 'local_sync_status',
-                                       'replication_set', 'replication_set_table')
+                     and n.nspname || '.' || c.relname in ({catalogs})
                    group by 1 having bool_and(has_table_privilege(c.oid, 'select')))",
+            catalogs = Sql::list(installed.iter().flat_map(|extension| extension.catalogs())),
             schemas = Sql::list(installed.iter().map(|extension| extension.word())),
         ),
     }

@@ -5,28 +5,36 @@
 
 mod discover;
 mod facts;
+mod replication;
 mod route;
 mod wait;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub use discover::discover;
+pub use replication::{Replication, Scope};
 pub use route::Route;
-pub use wait::{Wait, catch_up, measure};
+pub use wait::{Wait, catch_up};
 
 use crate::sql::Sql;
 use crate::text;
+
+/// How long rows in flight are waited for, unless the user says otherwise.
+pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How the nodes replicate to each other.
 #[derive(Clone, Debug, Default)]
 pub struct Topology {
     pub links: Vec<Link>,
     /// For each node, the names of the replication origins that its commits can carry.
-    pub origins: Vec<HashMap<u32, String>>,
+    pub origins: Vec<Origins>,
 }
+
+pub type Origins = HashMap<u32, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -85,6 +93,19 @@ impl Mechanism {
             Self::Pglogical => "pglogical",
             Self::Spock => "spock",
         }
+    }
+
+    /// The tables of an extension that say what its links carry.
+    pub fn catalogs(self) -> [String; 6] {
+        let tables = [
+            "node",
+            "local_node",
+            "subscription",
+            "local_sync_status",
+            "replication_set",
+            "replication_set_table",
+        ];
+        tables.map(|table| format!("{}.{table}", self.word()))
     }
 
     /// The schema of an extension, which has the extension's name.

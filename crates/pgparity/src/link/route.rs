@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use pq::Rows;
 use serde::Deserialize;
 
 use super::{Link, Mechanism, Topology, hops_from};
@@ -61,17 +62,13 @@ impl Topology {
             false => Vec::new(),
         };
         let (mut sent, mut ready) = (HashMap::new(), HashMap::new());
-        for (link, table, is_source, answer) in answers.into_iter().flatten() {
-            let (key, answer) = ((link, table), Some(answer.as_str()));
-            match is_source {
-                true => sent
-                    .entry(key)
-                    .or_insert(Vec::new())
-                    .push(Text(answer).json()?),
-                false => ready
-                    .entry(key)
-                    .or_insert(Vec::new())
-                    .push(Text(answer).json()?),
+        for rows in &answers {
+            for row in rows.iter().flat_map(Rows::iter) {
+                let key: (usize, usize) = (row.parse(1)?, row.parse(2)?);
+                match row.flag(3) {
+                    true => sent.entry(key).or_insert(Vec::new()).push(row.json()?),
+                    false => ready.entry(key).or_insert(Vec::new()).push(row.json()?),
+                }
             }
         }
         let mut routes_of = |table| {
@@ -85,33 +82,43 @@ impl Topology {
                 Route::new(link, ends)
             };
             let routes = self.links.iter().enumerate().filter_map(route).collect();
-            without_upstream(routes, sessions.len())
+            Route::without_upstream(routes, sessions.len())
         };
         Ok((0..tables.len()).map(&mut routes_of).collect())
     }
 
-    /// Rows of the link, the table, whether this node is the source, and JSON.
+    /// Rows of JSON, the link, the table, and whether this node is the source.
     fn ask(
         &self,
         node: usize,
         session: &mut Session,
         tables: &[TableName],
-    ) -> Result<Vec<(usize, usize, bool, String)>> {
+    ) -> Result<Option<Rows>> {
         let mut questions = Vec::new();
         for (at, link) in self.links.iter().enumerate() {
             let Some((oid, sets)) = &link.subscribed else {
                 continue;
             };
             if link.source == Some(node) {
-                let sent = sent(link.mechanism, session.server.version, sets);
-                questions.push(sql!("select {at}, place, true, {sent}", at, sent));
+                let (sent, from) = sent(link.mechanism, session.server.version, sets);
+                questions.push(sql!(
+                    "select {sent}, {at}, place, true from {from}",
+                    sent,
+                    at,
+                    from
+                ));
             } else if link.target == node {
-                let ready = ready(link.mechanism, *oid);
-                questions.push(sql!("select {at}, place, false, {ready}", at, ready));
+                let (ready, from) = ready(link.mechanism, *oid);
+                questions.push(sql!(
+                    "select {ready}, {at}, place, false from {from}",
+                    ready,
+                    at,
+                    from
+                ));
             }
         }
         if questions.is_empty() {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         let query = sql!(
             "with family as materialized (
@@ -130,23 +137,12 @@ impl Topology {
             names = ArrayText::of(tables.iter().map(|t| &t.table)),
             questions = Sql::join(questions, " union all "),
         );
-        let rows = session.transact(Access::Read, &query)?;
-        rows.iter()
-            .map(|row| Ok((row.parse(0)?, row.parse(1)?, row.flag(2), row.parse(3)?)))
-            .collect()
+        session.transact(Access::Read, &query).map(Some)
     }
 }
 
-struct Text<'a>(Option<&'a str>);
-
-impl Columns for Text<'_> {
-    fn text(&self, _: usize) -> Option<&str> {
-        self.0
-    }
-}
-
-/// The rest of a query that gives a [`Sent`] for each member of `family` in one of the sets.
-fn sent(mechanism: Mechanism, version: u32, sets: &[String]) -> Sql {
+/// The column and the `FROM` clause that give a [`Sent`] for each member of `family` in one of the sets.
+fn sent(mechanism: Mechanism, version: u32, sets: &[String]) -> (Sql, Sql) {
     let sets = ArrayText::of(sets);
     let published = sql!(
         "family join pg_publication_tables t on t.schemaname = nspname and t.tablename = relname
@@ -175,41 +171,55 @@ fn sent(mechanism: Mechanism, version: u32, sets: &[String]) -> Sql {
             ),
         ),
     };
-    sql!(
+    let sent = sql!(
         "json_build_object(
              'part', part::int8, 'filter', {filter}, 'columns', {columns},
              'bound', case when inside then pg_get_partition_constraintdef(part) end,
-             'actions', json_build_array({actions}))
-         from {from}",
+             'actions', json_build_array({actions}))",
         filter = Sql::trusted(filter),
         columns = Sql::trusted(columns),
         actions = Sql::trusted(actions),
-        from,
-    )
+    );
+    (sent, from)
 }
 
-/// The rest of a query that says, for each member of `family` that a subscription knows of,
-/// whether its initial copy is done.
-fn ready(mechanism: Mechanism, oid: u32) -> Sql {
-    match mechanism {
-        Mechanism::Native => sql!(
-            "to_json(srsubstate in ('r', 's'))
-             from family join pg_subscription_rel on srrelid = part where srsubid = {oid}",
+/// The column and the `FROM` clause that say, for each member of `family` that a subscription knows
+/// of, whether its initial copy is done.
+fn ready(mechanism: Mechanism, oid: u32) -> (Sql, Sql) {
+    if mechanism == Mechanism::Native {
+        let from = sql!(
+            "family join pg_subscription_rel on srrelid = part where srsubid = {oid}",
             oid
-        ),
-        extension => sql!(
-            "to_json(not exists(
-                 select from {schema}.local_sync_status
-                 where sync_subid = {oid} and sync_status not in ('r', 'y')
-                   and (sync_relname is null or (sync_nspname, sync_relname) = (nspname, relname))))
-             from family",
-            schema = extension.schema(),
-            oid
-        ),
+        );
+        return (sql!("to_json(srsubstate in ('r', 's'))"), from);
     }
+    let ready = sql!(
+        "to_json(not exists(
+             select from {schema}.local_sync_status
+             where sync_subid = {oid} and sync_status not in ('r', 'y')
+               and (sync_relname is null or (sync_nspname, sync_relname) = (nspname, relname))))",
+        schema = mechanism.schema(),
+        oid
+    );
+    (ready, sql!("family"))
 }
 
 impl Route {
+    pub(super) fn whole(link: &Link) -> Self {
+        Self::new(link, Ends::default()).expect("an end that was not asked rules nothing out")
+    }
+
+    /// Drops a link from outside whose target passes its changes on to every other node. To those
+    /// nodes they are as good as the target's own writes.
+    pub(super) fn without_upstream(mut routes: Vec<Route>, nodes: usize) -> Vec<Route> {
+        let links = routes.iter().map(|route| &route.link);
+        let forwarding: Vec<_> = links.filter(|l| l.forwards_origins).cloned().collect();
+        routes.retain(|Route { link, .. }| {
+            link.source.is_some() || hops_from(link.target, &forwarding).len() < nodes
+        });
+        routes
+    }
+
     fn new(link: &Link, ends: Ends) -> Option<Self> {
         if ends.sent.as_ref().is_some_and(Vec::is_empty)
             || ends.ready.as_ref().is_some_and(Vec::is_empty)
@@ -265,15 +275,4 @@ fn table_filter(mechanism: Mechanism, parts: &[&[Sent]]) -> Option<Sql> {
 fn part_columns(part: &[Sent]) -> Option<BTreeSet<String>> {
     let lists: Option<Vec<_>> = part.iter().map(|s| s.columns.as_ref()).collect();
     Some(lists?.into_iter().flatten().cloned().collect())
-}
-
-/// Drops a link from outside whose target passes its changes on to every other node. To those
-/// nodes they are as good as the target's own writes.
-fn without_upstream(mut routes: Vec<Route>, nodes: usize) -> Vec<Route> {
-    let links = routes.iter().map(|route| &route.link);
-    let forwarding: Vec<_> = links.filter(|l| l.forwards_origins).cloned().collect();
-    routes.retain(|Route { link, .. }| {
-        link.source.is_some() || hops_from(link.target, &forwarding).len() < nodes
-    });
-    routes
 }

@@ -29,7 +29,7 @@ pub struct Wait {
 #[derive(Debug)]
 struct Goal {
     position: u64,
-    applied: u64,
+    last: Option<Pulse>,
     alive: Instant,
 }
 
@@ -37,7 +37,8 @@ struct Goal {
 #[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
 struct Pulse {
     applied: u64,
-    streaming: bool,
+    /// The process that streams, if one does.
+    worker: Option<u32>,
 }
 
 impl Wait {
@@ -53,7 +54,7 @@ impl Wait {
         let started = Instant::now();
         let goal = |link: &Link| Goal {
             position: link.source.map_or(1, |source| marks[source].0),
-            applied: u64::MAX,
+            last: None,
             alive: started,
         };
         let goals = links.iter().map(goal).map(Some).collect();
@@ -67,14 +68,20 @@ impl Wait {
             let Some(goal) = slot else {
                 continue;
             };
-            if pulse.streaming || pulse.applied > goal.applied {
+            // A worker that keeps failing is seen now and then, each time as another process.
+            let streaming = pulse.worker.is_some();
+            let lives = |last: Pulse| {
+                pulse.applied > last.applied || (streaming && pulse.worker == last.worker)
+            };
+            let looked_before = goal.last.is_some();
+            if goal.last.replace(pulse).is_some_and(lives) {
                 goal.alive = Instant::now();
             }
-            goal.applied = pulse.applied;
             let stopped = link.state == State::Disabled
-                || (!pulse.streaming && (link.stalled || goal.alive.elapsed() > GRACE));
+                || (link.stalled && !streaming)
+                || (looked_before && goal.alive.elapsed() > GRACE);
             if pulse.applied >= goal.position {
-                if link.state == State::Failing && pulse.streaming {
+                if link.state == State::Failing && streaming {
                     link.state = State::Running;
                 }
                 (link.stalled, *slot) = (false, None);
@@ -86,6 +93,10 @@ impl Wait {
             }
         }
         Ok(self.goals.iter().all(Option::is_none))
+    }
+
+    pub fn age(&self) -> Duration {
+        self.started.elapsed()
     }
 
     /// How long to rest before the next poll.
@@ -126,12 +137,6 @@ pub fn catch_up(
         }
     }
     Ok(())
-}
-
-/// Renews each link's lag, and says for each whether it is streaming.
-pub fn measure(sessions: &mut [Session], links: &mut [Link]) -> Result<Vec<bool>> {
-    let pulses = look(sessions, links, Duration::ZERO)?;
-    Ok(pulses.iter().map(|pulse| pulse.streaming).collect())
 }
 
 /// A position in the node's WAL that is past every commit visible on it now.
@@ -179,15 +184,15 @@ fn look(sessions: &mut [Session], links: &mut [Link], waited: Duration) -> Resul
 /// from outside, `applied` is 1 when it seems to have caught up.
 fn probe(link: &Link, waited: Duration) -> (usize, Sql) {
     let paused = waited >= OUTSIDE_PAUSE;
-    let receiving = sql!("(pg_stat_get_wal_receiver()).pid is not null");
-    let (node, applied, streaming, from) = match (link.mechanism, link.source, &link.subscribed) {
+    let receiving = sql!("(pg_stat_get_wal_receiver()).pid");
+    let (node, applied, worker, from) = match (link.mechanism, link.source, &link.subscribed) {
         (Mechanism::Physical, Some(_), _) => {
             (link.target, Sql::trusted(POSITION), receiving, sql!(""))
         }
         (_, Some(source), _) => (
             source,
             sql!("coalesce(confirmed_flush_lsn - '0/0', 0)"),
-            sql!("active"),
+            sql!("active_pid"),
             sql!(
                 "from pg_get_replication_slots() where slot_name = {slot}",
                 slot = link.slot
@@ -213,19 +218,18 @@ fn probe(link: &Link, waited: Duration) -> (usize, Sql) {
                 paused,
                 ms = waited.as_millis(),
             ),
-            sql!("true"),
-            sql!(
-                "from pg_stat_get_subscription({oid}) where relid is null
+            sql!("pid"),
+sql!( "from pg_stat_get_subscription({oid}) where relid is null
                  order by latest_end_time desc nulls last limit 1",
                 oid
             ),
         ),
-        _ => (link.target, sql!("{paused}::int", paused), sql!("true"), sql!("")),
+        _ => (link.target, sql!("{paused}::int", paused), sql!("0"), sql!("")),
     };
     let query = sql!(
-        "select json_build_object('applied', {applied}, 'streaming', {streaming}) {from}",
+        "select json_build_object('applied', {applied}, 'worker', {worker}) {from}",
         applied,
-        streaming,
+        worker,
         from
     );
     (node, query)

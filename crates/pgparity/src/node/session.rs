@@ -126,6 +126,11 @@ impl Session {
                 Access::Write => "begin isolation level read committed, read write",
                 Access::WriteSnapshot => "begin isolation level repeatable read, read write",
             }),
+            // Citus prints and hashes on its workers, which must be pinned too.
+            Sql::trusted(match self.server.has_extension("citus") {
+                true => "set local citus.propagate_set_commands = 'local'",
+                false => "",
+            }),
             pinned_settings(sql!("set local")),
             sql!(
                 "set local statement_timeout = {statement}; set local lock_timeout = {lock};

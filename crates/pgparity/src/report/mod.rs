@@ -3,5 +3,6 @@
 pub mod diff_file;
 pub mod html;
 mod json_row;
+pub mod notes;
 pub mod summary;
 pub mod terminal;

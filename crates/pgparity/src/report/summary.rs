@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use crate::compare::Comparison;
+use crate::sql::Sql;
 
 /// Two nodes' names in order, as ACE keys a pair.
 pub fn pair_name(comparison: &Comparison, a: usize, b: usize) -> String {
@@ -77,17 +78,70 @@ pub fn of(comparison: &Comparison) -> Map<String, Value> {
         summary["table_filter"] = filter.text().into();
         summary["effective_filter"] = filter.text().into();
     }
-    if !comparison.damaged_indexes.is_empty() {
-        summary["damaged_indexes"] = comparison
-            .damaged_indexes
-            .iter()
-            .map(|&n| table.nodes[n].clone())
-            .collect();
-    }
-    match summary {
-        Value::Object(entries) => entries,
-        _ => unreachable!("the summary is an object"),
-    }
+    let Value::Object(mut summary) = summary else {
+        unreachable!("the summary is an object");
+    };
+    let is_set = |value: &Value| match value {
+        Value::Null | Value::Bool(false) => false,
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(entries) => !entries.is_empty(),
+        other => *other != 0,
+    };
+    let optional = optional(comparison)
+        .into_iter()
+        .filter(|(_, value)| is_set(value));
+    summary.extend(optional.map(|(key, value)| (key.to_owned(), value)));
+    summary
+}
+
+/// The keys that are there only when they are set.
+fn optional(comparison: &Comparison) -> Vec<(&'static str, Value)> {
+    let Comparison { table, request, .. } = comparison;
+    let links: Vec<_> = table
+        .replication
+        .routes
+        .iter()
+        .map(|route| &route.link)
+        .collect();
+    let queued = !comparison.differences.is_empty() && links.iter().any(|l| l.may_hold_changes());
+    let damaged = |&node: &usize| json!({ "node": table.nodes[node], "index": table.key_index(node).map(|key| &key.index) });
+    let mut names = request.table_names.clone();
+    names.retain(|node, name| *name != table.name && table.nodes.contains(node));
+    vec![
+        ("until", json!(request.until)),
+        ("against_origin", json!(request.against_origin)),
+        ("against_origin_resolved", json!(request.origin(table).ok())),
+        ("origin_only", json!(request.against_origin.is_some())),
+        ("sample_percent", json!(request.sample)),
+        (
+            "key_chosen",
+            json!(!request.selection.exact && !request.selection.key.is_empty()),
+        ),
+        (
+            "masked_columns",
+            table
+                .masked
+                .iter()
+                .map(|&at| json!(table.columns[at].name))
+                .collect(),
+        ),
+        ("table_names", json!(names)),
+        ("links", json!(links)),
+        (
+            "link_filter",
+            json!(table.scope.filter.as_ref().map(Sql::as_str)),
+        ),
+        ("possibly_queued", json!(queued)),
+        ("unsettled_rows", json!(comparison.unsettled.rows())),
+        (
+            "sliced_since",
+            json!(comparison.sliced_since.map(|time| format!("{time:.0}"))),
+        ),
+        (
+            "damaged_indexes",
+            comparison.damaged_indexes.iter().map(damaged).collect(),
+        ),
+    ]
 }
 
 /// A form that Go's `time.ParseDuration` reads.

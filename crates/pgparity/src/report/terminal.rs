@@ -2,10 +2,11 @@
 
 use std::ops::ControlFlow;
 
+use super::notes;
 use super::summary::pair_name;
 use crate::catalog::Table;
 use crate::compare::{Comparison, Method};
-use crate::confirm::Found;
+use crate::confirm::{Differences, Found};
 use crate::digest::all_equal;
 use crate::error::Result;
 use crate::node::copy;
@@ -26,12 +27,19 @@ pub fn headline(comparison: &Comparison) -> String {
         Some(filter) => format!(" where {}", filter.text()),
         None => String::new(),
     };
-    let rows = text::plural(total, "row");
+    let noun = match comparison.request.sample {
+        Some(_) => "sampled row",
+        None => "row",
+    };
+    let rows = text::plural(total, noun);
+    let nodes = comparison.table.nodes.join(", ");
     match &comparison.verdict {
+        Verdict::Done if comparison.request.sample.is_some() => {
+            format!("✔ ONLY A SAMPLE MATCHED  {name}  {rows}{scope} on {nodes}  ({time})")
+        }
         Verdict::Identical(_) => {
-            let nodes = comparison.table.nodes.join(", ");
             let how = match comparison.method {
-                Method::Scan => "",
+                Method::Scan | Method::Keys => "",
                 Method::Trees => "  Merkle trees are identical",
             };
             format!("✔ TABLES MATCH  {name}  {rows}{scope} on {nodes}{how}  ({time})")
@@ -49,7 +57,7 @@ pub fn headline(comparison: &Comparison) -> String {
                 text::count(differing),
                 if differing == 1 { "differs" } else { "differ" },
             );
-            let rows = text::plural(total.max(differing), "row");
+            let rows = text::plural(total.max(differing), noun);
             format!(
                 "✘ TABLES DO NOT MATCH  {name}  {least}{count} of {rows}{scope} {verb}  ({time})"
             )
@@ -87,56 +95,26 @@ pub fn details(comparison: &Comparison) -> Result<Vec<String>> {
         paragraphs.push(grid(header.collect(), lines.collect()));
     }
     if !comparison.differences.is_empty() {
-        paragraphs.push(first_rows(comparison)?);
+        paragraphs.push(first_rows(table, &comparison.differences)?);
     }
-    let notes = notes(comparison);
-    if !notes.is_empty() {
-        paragraphs.push(notes.join("\n"));
+    if !comparison.unsettled.is_empty() {
+        let rows = text::plural(comparison.unsettled.rows(), "row");
+        paragraphs.push(format!(
+            "{rows} did not settle in time, and may be only in flight:"
+        ));
+        paragraphs.push(first_rows(table, &comparison.unsettled)?);
+    }
+    for lines in [
+        notes::findings(comparison),
+        notes::scope(comparison),
+        notes::links(comparison),
+    ] {
+        paragraphs.extend((!lines.is_empty()).then(|| lines.join("\n")));
     }
     Ok(paragraphs)
 }
 
-fn notes(comparison: &Comparison) -> Vec<String> {
-    let Comparison {
-        table, differences, ..
-    } = comparison;
-    let mut notes = Vec::new();
-    for (name, &rows) in table
-        .nodes
-        .iter()
-        .zip(differences.alone())
-        .filter(|(_, rows)| **rows > 0)
-    {
-        notes.push(format!(
-            "{name} is the odd one out in {}: the other nodes agree.",
-            text::plural(rows, "row")
-        ));
-    }
-    let split = differences.rows() - differences.alone().iter().sum::<u64>();
-    if table.nodes.len() > 2 && split > 0 {
-        notes.push(format!(
-            "In {}, more than one node disagrees.",
-            text::plural(split, "row")
-        ));
-    }
-    if comparison.limit_reached {
-        notes.push(format!(
-            "Stopped at the limit of {} (max_diff_rows); more may differ. Raise --max-diff-rows, or give 0 for no limit.",
-            text::plural(comparison.request.max_diff_rows, "row"),
-        ));
-    }
-    for &node in &comparison.damaged_indexes {
-        let index = table.key_index(node).map_or("", |index| &index.index);
-        notes.push(format!(
-            "The index {index} on {} is damaged: it does not find rows that the table holds. Run REINDEX INDEX {index}.",
-            table.nodes[node],
-        ));
-    }
-    notes
-}
-
-fn first_rows(comparison: &Comparison) -> Result<String> {
-    let table = &comparison.table;
+fn first_rows(table: &Table, rows: &Differences) -> Result<String> {
     let key = if table.key.is_empty() {
         "row".to_owned()
     } else {
@@ -146,7 +124,7 @@ fn first_rows(comparison: &Comparison) -> Result<String> {
         .into_iter()
         .chain(table.nodes.iter().cloned());
     let (mut lines, mut shown, mut more) = (Vec::new(), 0, false);
-    comparison.differences.each(|found| {
+    rows.each(|found| {
         more = shown == SHOWN_ROWS;
         if more {
             return Ok(ControlFlow::Break(()));
@@ -247,7 +225,7 @@ fn cell(field: &str, skip: usize) -> String {
     }
 }
 
-fn shorten(text: &str, width: usize) -> String {
+pub fn shorten(text: &str, width: usize) -> String {
     match text.char_indices().nth(width) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),

@@ -1,15 +1,16 @@
 //! The first pass: one digest per bucket of keys.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 
-use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Lanes, Source};
 use crate::catalog::Table;
 use crate::context::{Context, Unit};
 use crate::digest::{Digest, all_equal};
 use crate::error::Result;
-use crate::node::Columns;
+use crate::node::{Columns, Session};
 use crate::sql;
 use crate::sql::Sql;
 
@@ -22,6 +23,7 @@ const ROWS_PER_BUCKET: u64 = 512;
 const REFINE_ABOVE: u64 = 1_000_000;
 
 /// A grouping of rows by the low bits of their key's hash.
+#[derive(Serialize, Deserialize)]
 pub struct Buckets {
     mask: u64,
     /// Only the rows in these buckets of a coarser grouping.
@@ -65,70 +67,96 @@ pub fn is_in(source: &Source, mask: u64, buckets: &[u32]) -> Sql {
     )
 }
 
-/// Every node's digest of each bucket that any has rows in.
+/// Every node's digest of each bucket that any has rows in, over the ranges read so far.
+#[derive(Serialize, Deserialize)]
 pub struct Digests {
-    mask: u64,
-    /// How many buckets were digested.
-    searched: u64,
+    grouping: Buckets,
     nodes: usize,
+    done: BTreeSet<u64>,
     buckets: HashMap<u32, Vec<Digest>>,
 }
 
+/// Adds the ranges that `totals` lacks. A range counts on all nodes or on none, so that a pass that
+/// failed can go on. `added` sees the totals after each.
 pub fn digest(
     cx: &Context,
     lanes: &mut Lanes,
     source: &Source,
-    buckets: &Buckets,
-) -> Result<Digests> {
-    let nodes = source.table.nodes.len();
-    let (condition, searched) = match &buckets.within {
-        Some((mask, list)) => (
-            is_in(source, *mask, list),
-            (buckets.mask + 1) / (mask + 1) * list.len() as u64,
-        ),
-        None => (sql!("true"), buckets.mask + 1),
+    totals: &mut Digests,
+    added: &(dyn Fn(&Digests) + Sync),
+) -> Result<()> {
+    let condition = match &totals.grouping.within {
+        Some((mask, list)) => is_in(source, *mask, list),
+        None => sql!("true"),
     };
-    let totals = Mutex::new(HashMap::<u32, Vec<Digest>>::new());
-    let step = cx.progress.start(
-        format!("scanning {}", source.table.name),
-        Unit::Rows,
-        source.rows(),
-    );
-    lanes.each_range(|sessions, range| {
+    let bucket = bucket_of(source, totals.grouping.mask);
+    let todo: Vec<_> = (0..source.cut.ranges)
+        .filter(|range| !totals.done.contains(range))
+        .collect();
+    let label = format!("scanning {}", source.table.name);
+    let step = cx.progress.start(label, Unit::Rows, source.rows());
+    step.set(source.rows_in_range() * totals.done.len() as u64);
+    let totals = Mutex::new(totals);
+    lanes.each_range(&todo, |sessions, range| {
         for (node, session) in sessions.iter_mut().enumerate() {
             let query = sql!(
                 "select {bucket}, pg_catalog.count(*), pg_catalog.sum({hash})
                  from {rows} where {condition} group by 1",
-                bucket = bucket_of(source, buckets.mask),
+                bucket,
                 hash = source.row_hash,
                 rows = source.range(node, range),
                 condition,
             );
             session.send(&query, &[])?;
         }
-        for (node, session) in sessions.iter_mut().enumerate() {
-            let rows = session.receive()?;
-            let mut totals = totals.lock().expect("no panic holds the lock");
-            for row in rows.iter() {
-                let digests = totals
-                    .entry(row.parse(0)?)
-                    .or_insert_with(|| vec![Digest::default(); nodes]);
-                digests[node] += Digest::read(&row, 1)?;
-            }
-        }
-        step.add(source.rows() / source.ranges);
-        Ok(())
-    })?;
-    let totals = totals.into_inner().expect("no panic holds the lock");
-    Ok(Digests {
-        mask: buckets.mask,
-        searched,
-        nodes,
-        buckets: totals,
+        let answers = sessions
+            .iter_mut()
+            .map(Session::receive)
+            .collect::<Result<Vec<_>>>()?;
+        let mut totals = totals.lock().expect("no panic holds the lock");
+        let most = totals.add(range, &answers)?;
+        added(&totals);
+        step.add(source.rows_in_range());
+        Ok(most)
     })
 }
 
 impl Digests {
+    pub fn new(grouping: Buckets, nodes: usize) -> Self {
+        Self {
+            grouping,
+            nodes,
+            done: BTreeSet::new(),
+            buckets: HashMap::new(),
+        }
+    }
+
+    /// Adds each node's digests of a range, and returns the most rows that any had there.
+    fn add(&mut self, range: u64, answers: &[pq::Rows]) -> Result<u64> {
+        let mut most = 0;
+        for (node, answer) in answers.iter().enumerate() {
+            let mut rows = 0;
+            for row in answer.iter() {
+                let digests = self.buckets.entry(row.parse(0)?);
+                let digest = Digest::read(&row, 1)?;
+                digests.or_insert_with(|| vec![Digest::default(); self.nodes])[node] += digest;
+                rows += digest.rows;
+            }
+            most = most.max(rows);
+        }
+        self.done.insert(range);
+        Ok(most)
+    }
+
+    pub fn ranges_done(&self) -> u64 {
+        self.done.len() as u64
+    }
+
+    /// Whether it has a digest for each of so many nodes, as one from a file may not.
+    pub fn is_for(&self, nodes: usize) -> bool {
+        self.nodes == nodes && self.buckets.values().all(|digests| digests.len() == nodes)
+    }
+
     /// The number of rows on each node.
     pub fn rows(&self) -> Vec<u64> {
         let on = |node: usize| {
@@ -140,13 +168,13 @@ impl Digests {
         (0..self.nodes).map(on).collect()
     }
 
-    pub fn differing(self) -> Differing {
+    pub fn differing(&self) -> Differing {
         let differing = self
             .buckets
-            .into_iter()
+            .iter()
             .filter(|(_, digests)| !all_equal(digests));
         let mut buckets: Vec<_> = differing
-            .map(|(number, digests)| {
+            .map(|(&number, digests)| {
                 let counts = digests.iter().map(|d| d.rows);
                 let (least, most) = (counts.clone().min().unwrap_or(0), counts.max().unwrap_or(0));
                 Bucket {
@@ -157,9 +185,14 @@ impl Digests {
             })
             .collect();
         buckets.sort_unstable_by_key(|bucket| bucket.number);
-        let dense = buckets.len() as u64 * 2 > self.searched;
+        let Buckets { mask, within } = &self.grouping;
+        let searched = match within {
+            Some((coarser, list)) => (mask + 1) / (coarser + 1) * list.len() as u64,
+            None => mask + 1,
+        };
+        let dense = buckets.len() as u64 * 2 > searched;
         Differing {
-            mask: self.mask,
+            mask: *mask,
             dense,
             buckets,
         }

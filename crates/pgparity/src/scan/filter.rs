@@ -22,6 +22,14 @@ impl Filter {
         &self.0
     }
 
+    /// Whether an index that a change of collation has damaged could be used to answer it.
+    pub fn reads_text(&self, relation: &Relation) -> bool {
+        relation
+            .columns
+            .iter()
+            .any(|c| c.collatable && c.is_named_in(&self.0))
+    }
+
     /// The line break ends any `--` comment.
     fn condition(&self) -> Sql {
         sql!("{text}\n", text = Sql::trusted(&self.0))

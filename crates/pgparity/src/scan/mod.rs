@@ -1,72 +1,174 @@
 //! Locating suspects by reading the whole table.
 //!
 //! Each node groups its rows by a hash of the key and returns one digest per bucket. For the
-//! buckets that differ, a second pass in the same snapshot returns each row's key and hash. Neither
-//! pass sorts, uses an index or depends on a collation.
+//! buckets that differ, a second pass returns each row's key and hash. Neither pass sorts, uses an
+//! index or depends on a collation.
+//!
+//! Both passes read ranges of pages, under one snapshot or, where that would last too long, as
+//! slices with a transaction each. A row that nobody writes stays on its page, so slices still meet
+//! it exactly once; a row that is written can be missed or met twice, and at worst becomes a suspect.
 
 mod buckets;
 mod filter;
 mod lanes;
+mod pace;
+mod resume;
 mod rows;
 mod source;
 
+use jiff::Timestamp;
+
 pub use filter::Filter;
+pub use pace::Manners;
 
 use crate::catalog::Table;
+use crate::confirm;
 use crate::context::Context;
 use crate::digest::Recipe;
 use crate::error::Result;
 use crate::node::Session;
+use crate::sql::Sql;
 use crate::suspect::{Coverage, KeyOf, Keys, Suspects};
-use buckets::Buckets;
+use buckets::{Buckets, Digests};
 use lanes::Lanes;
-use source::Source;
+use resume::{Bookmark, Plan};
+use source::{Cut, Source};
+
+/// A larger table takes so long that one snapshot would hold vacuum back.
+const SLICE_ABOVE: u64 = 8 << 30;
 
 /// Made only when every row of every node has been digested, and every bucket that differed has
 /// been matched row by row.
 pub struct Scanned(());
 
-/// What to scan, and how far.
+/// What to scan, how far and how gently.
 #[derive(Clone, Copy)]
 pub struct Scan<'a> {
     pub table: &'a Table,
     pub filter: Option<&'a Filter>,
+    /// For each node, what else a row must meet.
+    pub conditions: &'a [Vec<Sql>],
+    /// The percentage of keys to scan.
+    pub sample: Option<f64>,
     /// Stop once more suspects than this are known.
     pub limit: u64,
     pub max_connections: Option<usize>,
+    pub manners: Manners,
 }
 
-/// Scans under the snapshots that the sessions hold, and leaves their transactions open.
-pub fn locate(cx: &Context, sessions: &mut [Session], scan: Scan) -> Result<Suspects> {
-    let allowed = sessions
-        .iter()
-        .map(|s| s.server.parallelism)
-        .min()
-        .unwrap_or(1);
-    let connections = scan.max_connections.unwrap_or(allowed).max(1);
-    let recipe = Recipe::random(scan.table);
-    let source = Source::new(scan.table, &recipe, scan.filter, connections);
-    let mut lanes = Lanes::new(cx, sessions, &source, connections)?;
-
-    let digests = buckets::digest(cx, &mut lanes, &source, &Buckets::for_table(scan.table))?;
-    let rows = digests.rows();
-    let mut differing = digests.differing();
-    while let Some(finer) = differing.worth_refining() {
-        differing = buckets::digest(cx, &mut lanes, &source, &finer)?.differing();
+impl Scan<'_> {
+    fn is_of_heaps(&self) -> bool {
+        self.table.relations.iter().all(|r| r.heap)
     }
 
-    let mut keys = Keys::new(KeyOf::table(scan.table, &recipe), scan.table.nodes.len());
-    while !differing.is_empty() && keys.len() as u64 <= scan.limit {
-        let wanted = (scan.limit - keys.len() as u64).saturating_add(1);
-        rows::match_some(cx, &mut lanes, &source, &mut differing, wanted, &mut keys)?;
+    fn starts_in_slices(&self) -> bool {
+        let is_large = self.table.relations.iter().any(|r| r.bytes > SLICE_ABOVE);
+        self.is_of_heaps() && (is_large || self.manners != Manners::default())
+    }
+
+    fn connections(&self, sessions: &[Session]) -> usize {
+        let allowed = sessions.iter().map(|s| s.server.parallelism).min();
+        match self.manners.max_rate {
+            Some(_) => 1,
+            None => self.max_connections.or(allowed).unwrap_or(1).max(1),
+        }
+    }
+}
+
+/// Scans, starting in the snapshots that the sessions hold, and hands the suspects to `conclude`.
+/// A scan in slices ends those transactions, and tells `conclude` when its first slice was read. If
+/// either fails, such a scan leaves a file to resume from.
+pub fn locate<T>(
+    cx: &Context,
+    sessions: &mut [Session],
+    scan: Scan,
+    conclude: impl FnOnce(&mut [Session], Suspects, Option<Timestamp>) -> Result<T>,
+) -> Result<T> {
+    let (table, nodes) = (scan.table, sessions.len());
+    if scan.manners != Manners::default() && !scan.is_of_heaps() {
+        log::warn!(
+            "{} is not an ordinary table on every node, so it is read in one statement, at full speed",
+            table.name
+        );
+    }
+    let connections = scan.connections(sessions);
+    let files = lanes::files(sessions, &scan)?;
+    let bookmark = scan
+        .starts_in_slices()
+        .then(|| Bookmark::new(cx, sessions, &scan, &files));
+    let saved = bookmark.as_ref().filter(|_| scan.manners.resume);
+    let (plan, mut digests) = saved
+        .map_or(Ok(None), |b| b.load(nodes))?
+        .unwrap_or_else(|| {
+            let plan = Plan {
+                started: Timestamp::now(),
+                seed: fastrand::u64(..),
+                cut: Cut::new(&scan, connections),
+            };
+            (plan, Digests::new(Buckets::for_table(table), nodes))
+        });
+    let recipe = Recipe::new(table, plan.seed);
+    let source = Source::new(scan, &recipe, plan.cut.clone());
+
+    let mut lanes = Lanes::new(cx, sessions, &scan, &source, connections, files);
+    let save = |digests: &Digests| bookmark.iter().for_each(|b| b.save_if_due(&plan, digests));
+    let suspects = lanes
+        .retrying(|lanes| buckets::digest(cx, lanes, &source, &mut digests, &save))
+        .and_then(|()| narrow(cx, &mut lanes, &source, &recipe, &digests, scan.limit));
+    let sliced_since = lanes.finish().then_some(plan.started);
+    let mut result = suspects.and_then(|suspects| conclude(sessions, suspects, sliced_since));
+    match (&bookmark, &mut result) {
+        (Some(bookmark), Ok(_)) => bookmark.remove(),
+        (Some(bookmark), Err(error))
+            if digests.ranges_done() > 0 && bookmark.save(&plan, &digests) =>
+        {
+            let advice = error
+                .help
+                .take()
+                .map(|help| help + "; then ")
+                .unwrap_or_default();
+            error.help = Some(advice + "run the same command with --resume to go on from here");
+        }
+        _ => {}
+    }
+    result
+}
+
+/// From the buckets that differ to the keys that do.
+fn narrow(
+    cx: &Context,
+    lanes: &mut Lanes,
+    source: &Source,
+    recipe: &Recipe,
+    digests: &Digests,
+    limit: u64,
+) -> Result<Suspects> {
+    let (table, nodes) = (source.table, source.table.nodes.len());
+    let mut differing = digests.differing();
+    while let Some(finer) = differing.worth_refining() {
+        let mut finer = Digests::new(finer, nodes);
+        lanes.retrying(|lanes| buckets::digest(cx, lanes, source, &mut finer, &|_| ()))?;
+        differing = finer.differing();
+    }
+    let mut keys = Keys::new(KeyOf::table(table, recipe), nodes);
+    while !differing.is_empty() && keys.len() as u64 <= limit {
+        let wanted = (limit - keys.len() as u64).saturating_add(1);
+        lanes.retrying(|lanes| {
+            rows::match_some(cx, lanes, source, &mut differing, wanted, &mut keys)
+        })?;
+        if lanes.is_sliced() && keys.len() as u64 > limit {
+            // Rows that were written between slices must not use the limit up.
+            keys =
+                lanes.retrying(|lanes| confirm::still_differing(lanes.leader(), table, &keys))?;
+        }
     }
     let coverage = match differing.is_empty() {
         true => Coverage::Proven(Scanned(()).into()),
         false => Coverage::Cut,
     };
     Ok(Suspects {
-        keys: keys.sorted(scan.table),
+        keys: keys.sorted(table),
         coverage,
-        rows,
+        rows: digests.rows(),
     })
 }

@@ -81,7 +81,7 @@ pub fn match_some(
         Unit::Rows,
         total,
     );
-    lanes.each_range(|sessions, range| {
+    lanes.each_range(&Vec::from_iter(0..source.cut.ranges), |sessions, range| {
         for (node, session) in sessions.iter_mut().enumerate() {
             let query = sql!(
                 "copy (select {columns} from {rows} where {condition}) to stdout",
@@ -92,8 +92,8 @@ pub fn match_some(
             session.send(&query, &[])?;
         }
         stream(sessions, &matching)?;
-        step.add(total / source.ranges);
-        Ok(())
+        step.add(total / source.cut.ranges);
+        Ok(0)
     })?;
 
     let matching = matching.into_inner().expect("no panic holds the lock");

@@ -1,0 +1,54 @@
+//! Trying again after a standby cancels a query to get on with its replay.
+
+use std::time::Duration;
+
+use super::Session;
+use crate::context::Context;
+use crate::error::{Error, Kind, Result, sqlstate};
+use crate::parallel;
+
+const ATTEMPTS: u32 = 8;
+const DEADLOCK_DETECTED: &str = "40P01";
+
+/// Counts the failures of one piece of work.
+#[derive(Debug, Default)]
+pub struct Retry(u32);
+
+impl Retry {
+    /// Makes the sessions ready for another attempt, with no transaction open, or gives the error
+    /// back if it is not a conflict with recovery or has come too often.
+    pub fn after(&mut self, cx: &Context, sessions: &mut [Session], error: Error) -> Result<()> {
+        let mut standbys = sessions.iter_mut().filter(|s| s.server.in_recovery);
+        // A standby ends the session of an idle transaction, and its reason can get lost.
+        let conflict = standbys.any(|standby| {
+            error.is(sqlstate::SERIALIZATION_FAILURE)
+                || error.is(DEADLOCK_DETECTED)
+                || (error.kind == Kind::Connection && !standby.connection().is_open())
+        });
+        if !conflict {
+            return Err(error);
+        }
+        self.0 += 1;
+        if self.0 == ATTEMPTS {
+            return Err(error.help(
+                "raise max_standby_streaming_delay on the standby, or turn hot_standby_feedback on",
+            ));
+        }
+        log::info!("{}; trying again", error.message);
+        cx.sleep(Duration::from_millis(10 << self.0))?;
+        parallel::each(sessions, |session| renew(cx, session)).map(drop)
+    }
+}
+
+fn renew(cx: &Context, session: &mut Session) -> Result<()> {
+    if session.reset().is_ok() && session.connection().is_open() {
+        return Ok(());
+    }
+    let new = Session::open(&session.node, &cx.cancel)?;
+    if new.server.identity != session.server.identity {
+        let name = session.name();
+        return Err(Error::database(format!("{name} is now another database")));
+    }
+    *session = new;
+    Ok(())
+}
