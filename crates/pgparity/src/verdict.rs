@@ -3,7 +3,7 @@
 use crate::error::Error;
 
 /// Evidence that nodes were compared to the end. It is made only from values that a finished
-/// scan or a drain that reached its target can construct.
+/// scan, a drain that reached its target, or equal answers from every node can construct.
 #[derive(Clone, Debug)]
 pub struct Proof(());
 
@@ -15,6 +15,12 @@ impl From<crate::scan::Scanned> for Proof {
 
 impl From<crate::tree::Compared> for Proof {
     fn from(_: crate::tree::Compared) -> Self {
+        Self(())
+    }
+}
+
+impl From<crate::schema::Agreed> for Proof {
+    fn from(_: crate::schema::Agreed) -> Self {
         Self(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::options::{DiffOptions, RowOptions, given, names, required};
+use super::options::{DiffOptions, Format, RowOptions, given, names, required};
 use super::{Outcome, TableVerdict, Target, Task};
 use crate::catalog::{self, TableName};
 use crate::compare::{self, Comparison, Request};
@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::link::Replication;
 use crate::node::Session;
-use crate::report::{diff_file, summary, terminal};
+use crate::report::{diff_file, html, summary, terminal};
 use crate::scan::Filter;
 use crate::verdict::Verdict;
 
@@ -208,7 +208,7 @@ fn together(name: &TableName, mut parts: Vec<Outcome>) -> Outcome {
 }
 
 /// Writes a comparison's files, and puts its result into words.
-pub fn outcome(cx: &Context, comparison: &Comparison, _options: &DiffOptions) -> Result<Outcome> {
+pub fn outcome(cx: &Context, comparison: &Comparison, options: &DiffOptions) -> Result<Outcome> {
     let summary = summary::of(comparison);
     let has_rows =
         matches!(comparison.verdict, Verdict::Different) || !comparison.unsettled.is_empty();
@@ -220,6 +220,13 @@ pub fn outcome(cx: &Context, comparison: &Comparison, _options: &DiffOptions) ->
     closing.extend(
         file.iter()
             .map(|path| format!("Diff report written to {}", path.display())),
+    );
+    let page = (options.output == Some(Format::Html))
+        .then(|| html::table(cx, comparison, file.as_deref()))
+        .transpose()?;
+    closing.extend(
+        page.iter()
+            .map(|path| format!("Wrote report to {}", path.display())),
     );
     let mut paragraphs = [vec![headline.clone()], terminal::details(comparison)?].concat();
     paragraphs.extend((!closing.is_empty()).then(|| closing.join("\n")));
@@ -234,7 +241,7 @@ pub fn outcome(cx: &Context, comparison: &Comparison, _options: &DiffOptions) ->
             "diff_summary": summary,
         }));
     outcome.phrases = [vec![headline], closing].concat();
-    outcome.files.extend(file);
+    outcome.files.extend(file.into_iter().chain(page));
     outcome.tables.push(TableVerdict {
         table: comparison.table.name.to_string(),
         verdict: comparison.verdict.clone(),

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::TableName;
 use crate::error::{Error, Result};
 use crate::files::NewFile;
+use crate::link::{Link, State};
 use crate::node::Identity;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -27,7 +28,17 @@ pub struct Manifest {
     pub end_time: String,
     /// The kinds of check that `--skip` left out.
     pub skipped_kinds: Vec<String>,
+    #[serde(default)]
+    pub replication: Vec<Replication>,
     pub objects: Vec<Object>,
+}
+
+/// A replication link, as the run ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replication {
+    /// Its ends, state and lag, in words.
+    pub link: String,
+    pub running: bool,
 }
 
 /// Of the findings on one object, the greatest is its status.
@@ -127,12 +138,34 @@ impl Manifest {
     }
 
     pub fn write(&self, directory: &Path, stem: &str) -> Result<PathBuf> {
-        let mut file = NewFile::create(directory)?;
-        serde_json::to_writer_pretty(&mut file, self)
-            .map_err(std::io::Error::from)
-            .and_then(|()| writeln!(file))
-            .map_err(|e| file.failed(e))?;
-        file.finish(stem, "json")
+        write_json(directory, stem, self)
+    }
+
+    /// How many objects have each status.
+    pub fn tally(&self) -> BTreeMap<Status, u64> {
+        let mut tally = BTreeMap::new();
+        for object in &self.objects {
+            *tally.entry(object.status).or_default() += 1;
+        }
+        tally
+    }
+}
+
+pub fn write_json(directory: &Path, stem: &str, value: &impl Serialize) -> Result<PathBuf> {
+    let mut file = NewFile::create(directory)?;
+    serde_json::to_writer_pretty(&mut file, value)
+        .map_err(std::io::Error::from)
+        .and_then(|()| writeln!(file))
+        .map_err(|e| file.failed(e))?;
+    file.finish(stem, "json")
+}
+
+impl From<&Link> for Replication {
+    fn from(link: &Link) -> Self {
+        Self {
+            link: link.to_string(),
+            running: link.state == State::Running,
+        }
     }
 }
 
@@ -141,5 +174,36 @@ impl Object {
     pub fn diff_file(&self, manifest: &Path) -> Option<PathBuf> {
         let name = Path::new(self.rows.as_ref()?.diff_file.as_ref()?).file_name()?;
         Some(manifest.with_file_name(name))
+    }
+}
+
+impl Status {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Identical => "identical",
+            Self::Skipped => "skipped",
+            Self::Different => "different",
+            Self::Missing => "missing",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Difference {
+    /// `column qty`, or `owner`.
+    pub fn label(&self) -> String {
+        match self.name.as_str() {
+            "" => self.part.clone(),
+            name => format!("{} {name}", self.part),
+        }
+    }
+
+    /// `differs in column qty, index orders_at and 2 more`.
+    pub fn summary(differences: &[Self]) -> String {
+        let named: Vec<_> = differences.iter().take(3).map(Self::label).collect();
+        match differences.len() - named.len() {
+            0 => format!("differs in {}", named.join(", ")),
+            more => format!("differs in {} and {more} more", named.join(", ")),
+        }
     }
 }

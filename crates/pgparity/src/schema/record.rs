@@ -1,0 +1,79 @@
+//! A table's comparison, as an object of a run.
+
+use std::path::Path;
+
+use super::findings::{Finding, Findings};
+use super::inventory::kind_name;
+use super::manifest::{Difference, Object, Rows};
+use crate::compare::Comparison;
+use crate::report::notes;
+use crate::text::{count, plural};
+use crate::verdict::Verdict;
+
+pub fn record(findings: &mut Findings, kind: &str, comparison: &Comparison, file: Option<&Path>) {
+    let table = &comparison.table;
+    let rows = Rows {
+        checked: comparison.rows.iter().copied().max().unwrap_or(0),
+        differing: comparison.differences.rows(),
+        limit_reached: comparison.limit_reached,
+        diff_file: file
+            .and_then(Path::file_name)
+            .map(|name| name.to_string_lossy().into_owned()),
+    };
+    let finding = match &comparison.verdict {
+        Verdict::Identical(proof) => Finding::Same(proof.clone()),
+        Verdict::Different if rows.differing == 0 => {
+            Finding::Different("the columns differ".into())
+        }
+        Verdict::Different => Finding::Different(format!(
+            "{}{} of {} {}",
+            if rows.limit_reached { "at least " } else { "" },
+            count(rows.differing),
+            plural(rows.checked.max(rows.differing), "row"),
+            if rows.differing == 1 {
+                "differs"
+            } else {
+                "differ"
+            },
+        )),
+        Verdict::Unknown(error) => Finding::Unknown(error.clone()),
+        Verdict::Done => Finding::Skipped("the rows that were compared are equal".into()),
+    };
+    let object = findings.add(&(&table.name).into(), kind, finding);
+    object.notes.extend(notes::findings(comparison));
+    object.notes.extend(notes::scope(comparison));
+    // The links themselves are listed once for the run; what is indented under them is about this table.
+    let links = notes::links(comparison);
+    object.notes.extend(
+        links
+            .iter()
+            .filter_map(|line| Some(line.strip_prefix("  ")?.to_owned())),
+    );
+    if kind == "materialized view" && rows.differing > 0 {
+        object.help = Some("run REFRESH MATERIALIZED VIEW where it is out of date".into());
+    }
+    object.rows = Some(rows);
+    for mismatch in &table.mismatches {
+        let is_listed = |d: &Difference| d.part == "column" && d.name == mismatch.column;
+        if !object.differences.iter().any(is_listed) {
+            object.differences.push(Difference {
+                part: "column".into(),
+                name: mismatch.column.clone(),
+                definitions: table
+                    .nodes
+                    .iter()
+                    .cloned()
+                    .zip(mismatch.types.clone())
+                    .collect(),
+            });
+        }
+    }
+}
+
+/// A single comparison, as a run would list it.
+pub fn object_of(comparison: &Comparison, file: Option<&Path>) -> Vec<Object> {
+    let mut findings = Findings::default();
+    let kind = kind_name(comparison.table.relations[0].kind);
+    record(&mut findings, kind, comparison, file);
+    findings.into_objects()
+}
