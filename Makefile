@@ -47,6 +47,7 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck .ci/run scripts/*.sh packaging/*.sh packaging/deb/p*
+	cd crates/pgparity/web && npm install --silent --no-audit --no-fund && npm run --silent check
 
 bench: build target/reladiff/bin/reladiff
 	scripts/install.sh server

@@ -3,7 +3,7 @@
 #   build   OpenSSL's headers and pkg-config, for the bundled libpq
 #   server  PostgreSQL's server programs
 #   test    pglogical, PgBouncer and Chromium
-#   lint    ShellCheck
+#   lint    ShellCheck, and npm for the checks of the web pages
 #   package dpkg's tools, on Debian and its relatives
 #   python  a Python that can make virtual environments, for the benchmark's peer
 set -euo pipefail
@@ -52,7 +52,10 @@ for group in "$@"; do
         have chromium || have chromium-browser || want Chromium chromium chromium chromium
         have chromedriver || want ChromeDriver chromium-driver chromedriver chromedriver
         ;;
-    lint) have shellcheck || want ShellCheck shellcheck ShellCheck shellcheck ;;
+    lint)
+        have shellcheck || want ShellCheck shellcheck ShellCheck shellcheck
+        have npm || want npm npm npm node
+        ;;
     package) ! have dpkg-deb || have dpkg-shlibdeps || want dpkg-shlibdeps dpkg-dev - - ;;
     python) python3 -c 'import ensurepip' 2>/dev/null || want Python python3-venv python3 python ;;
     *)
