@@ -124,5 +124,8 @@ fn snapshot(session: &mut Session, name: &TableName, before: &Sql) -> Result<Rel
         ))
         .help("run the command again"));
     }
+    if !relation.heap {
+        session.pin_workers()?;
+    }
     Ok(relation)
 }

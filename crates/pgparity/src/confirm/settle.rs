@@ -59,7 +59,7 @@ impl Settling<'_> {
         };
         watch.until_settled(cx, sessions, links, self.timeout)?;
 
-        node::script_on_all(sessions, |_, session| session.begin_sql(Access::Read))?;
+        node::begin_on_all(sessions, Access::Read)?;
         let mut report = |fate| {
             let keys = subset(table, &keys, &watch.ledger.with_fate(fate));
             Pass::run(cx, sessions, table, &keys, lookup, Some(self.limit)).map(|p| p.confirmed)

@@ -6,7 +6,7 @@ use super::subset;
 use crate::catalog::Table;
 use crate::digest::Recipe;
 use crate::error::{Error, Result};
-use crate::node::{Access, Session, copy};
+use crate::node::{self, Access, Session, copy};
 use crate::sql;
 use crate::sql::Sql;
 use crate::suspect::Keys;
@@ -38,6 +38,11 @@ impl<'a> Sight<'a> {
     ) -> Result<()> {
         let nodes = sessions.len();
         for batch in Batch::all(self.table, keys, self.lookup) {
+            let begun = !self.table.relations.iter().all(|relation| relation.heap);
+            if begun {
+                node::begin_on_all(sessions, Access::Read)?;
+            }
+
             for (node, session) in sessions.iter_mut().enumerate() {
                 let xmin = Sql::trusted(if self.table.relations[node].heap {
                     "t.xmin"
@@ -48,7 +53,11 @@ impl<'a> Sight<'a> {
                 let read = sql!("copy ({query}) to stdout", query);
                 session.send_script(&sql!(
                     "{begin}; {settings}; {reads}; commit",
-                    begin = session.begin_sql(Access::Read),
+                    begin = if begun {
+                        sql!("")
+                    } else {
+                        session.begin_sql(Access::Read)
+                    },
                     settings = batch.settings(node),
                     reads = Sql::join(std::iter::repeat_n(&read, times), "; "),
                 ))?;

@@ -10,7 +10,7 @@ mod session;
 use std::sync::Arc;
 
 pub use lsn::Lsn;
-pub use retry::Retry;
+pub use retry::{Retry, renew};
 pub use server::{Identity, Server};
 pub use session::{Access, Columns, Session};
 
@@ -93,4 +93,10 @@ pub fn script_on_all(
         session.send_script(&script(node, session))?;
     }
     sessions.iter_mut().map(Session::receive).collect()
+}
+
+/// Begins a transaction on every node, and on any workers behind them.
+pub fn begin_on_all(sessions: &mut [Session], access: Access) -> Result<()> {
+    script_on_all(sessions, |_, session| session.begin_sql(access))?;
+    sessions.iter_mut().try_for_each(Session::pin_workers)
 }

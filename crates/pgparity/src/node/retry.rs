@@ -40,7 +40,8 @@ impl Retry {
     }
 }
 
-fn renew(cx: &Context, session: &mut Session) -> Result<()> {
+/// Ends whatever the session is doing or, if it is broken, opens another on the same database.
+pub fn renew(cx: &Context, session: &mut Session) -> Result<()> {
     if session.reset().is_ok() && session.connection().is_open() {
         return Ok(());
     }

@@ -126,11 +126,6 @@ impl Session {
                 Access::Write => "begin isolation level read committed, read write",
                 Access::WriteSnapshot => "begin isolation level repeatable read, read write",
             }),
-            // Citus prints and hashes on its workers, which must be pinned too.
-            Sql::trusted(match self.server.has_extension("citus") {
-                true => "set local citus.propagate_set_commands = 'local'",
-                false => "",
-            }),
             pinned_settings(sql!("set local")),
             sql!(
                 "set local statement_timeout = {statement}; set local lock_timeout = {lock};
@@ -155,6 +150,19 @@ impl Session {
 
     pub fn begin(&mut self, access: Access) -> Result<()> {
         self.script(&self.begin_sql(access)).map(drop)
+    }
+
+    /// Citus prints and hashes on its workers, so the open transaction's settings must be pinned
+    /// there too. It forwards the whole text of a script that holds a `SET`, so no other may be sent
+    /// while forwarding is on.
+    pub fn pin_workers(&mut self) -> Result<()> {
+        if self.server.has_extension("citus") {
+            let forward = |mode| sql!("set local citus.propagate_set_commands = {mode}", mode);
+            self.script(&forward("local"))?;
+            self.script(&pinned_settings(sql!("set local")))?;
+            self.script(&forward("none"))?;
+        }
+        Ok(())
     }
 
     pub fn commit(&mut self) -> Result<()> {

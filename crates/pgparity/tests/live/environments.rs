@@ -69,7 +69,13 @@ fn a_pool_of_one_in_transaction_mode_is_enough_and_is_left_as_it_was() {
     let [(_a, p1), (_b, p2)] = [&n1, &n2].map(Pooler::start);
     let settings =
         "select string_agg(name || setting, ' ') from pg_settings where name <> 'application_name'";
-    let before = p1.value(settings);
+    let left_behind = || {
+        n1.run(
+            "psql",
+            &["--port", &p1.port.to_string(), "--command", settings],
+        )
+    };
+    let before = left_behind();
     for more in [&[][..], &["--resume"]] {
         let output = cli![p1, p2].run(&[&DIFF[..], more].concat());
         assert_eq!(
@@ -78,7 +84,7 @@ fn a_pool_of_one_in_transaction_mode_is_enough_and_is_left_as_it_was() {
         );
     }
     cli![p1, p2].run(&["check"]).exits(0);
-    assert_eq!(p1.value(settings), before);
+    assert_eq!(left_behind(), before);
 }
 
 #[test]
