@@ -11,7 +11,7 @@ const TICK: Duration = Duration::from_millis(20);
 
 /// After this much silence a wait checks that the server still answers new connections. TCP
 /// keepalives do not notice a frozen server or proxy, whose kernel goes on acknowledging them.
-const SILENCE: Duration = Duration::from_secs(10);
+const SILENCE: Duration = Duration::from_secs(5);
 
 // SAFETY of the calls below: the connection is live, and `poll` gets one valid descriptor.
 impl Connection {

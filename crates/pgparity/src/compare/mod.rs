@@ -242,6 +242,7 @@ fn confirm(
     }
     let nominator = match method {
         Method::Scan => Nominator::Heap,
+        _ if request.distrust_indexes => Nominator::Heap,
         Method::Trees | Method::Keys => Nominator::Other,
     };
     if table.replication.routes.is_empty() {

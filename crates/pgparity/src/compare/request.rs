@@ -32,6 +32,8 @@ pub struct Request {
     pub max_connections: Option<usize>,
     pub manners: Manners,
     pub settle_timeout: Option<Duration>,
+    /// Whether an index is known to have been damaged, so that what it does not find may be there.
+    pub distrust_indexes: bool,
     /// The table's links, if they are known already.
     pub replication: Option<Replication>,
 }

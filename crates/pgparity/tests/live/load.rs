@@ -1,5 +1,7 @@
 //! Exact answers while `pgbench` writes as fast as it can.
 
+use std::time::Duration;
+
 use sandbox::Options;
 use sandbox::testing::*;
 
@@ -14,6 +16,13 @@ fn through_a_subscription_only_planted_rows_are_reported() {
     let _load = Load::on(&n1, &[]);
     assert_identical(&cli, &TABLES);
     assert_exactly(&cli, &plant(&n2));
+
+    // Over a slow network, single reads would hardly ever catch the same version twice.
+    let [(far1, n1_far), (far2, n2_far)] = [&n1, &n2].map(Db::proxied);
+    for proxy in [&far1, &far2] {
+        proxy.set_round_trip(Duration::from_millis(50));
+    }
+    assert_identical(&cli![n1_far, n2_far], &["pgbench_branches"]);
 
     // A row that is written all the time, and that no write can bring back.
     n2.sql("delete from pgbench_tellers where tid = 4");
@@ -40,7 +49,8 @@ fn through_two_way_pglogical_only_planted_rows_are_reported() {
 fn a_lagging_standby_is_identical() {
     let [n1] = own_nodes([&Options::default().set("recovery_min_apply_delay", "300ms")]);
     initialize(&[&n1]);
-    let n2 = n1.standby("n2");
+    let auditor = reader(&n1);
+    let n2 = n1.standby("n2").as_user(&auditor.user);
     let _load = Load::on(&n1, &[]);
-    assert_identical(&cli![n1, n2], &TABLES);
+    assert_identical(&cli![auditor, n2], &TABLES);
 }
