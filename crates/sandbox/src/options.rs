@@ -23,6 +23,15 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("log_line_prefix", "%m [%p] %d "),
 ];
 
+/// Settings that only some versions have, and that the others refuse to start with.
+const WHERE_KNOWN: [(&str, &str); 2] = [
+    ("max_active_replication_origins", "64"),
+    (
+        "output_plugin_libraries",
+        "pgoutput, test_decoding, pglogical_output, spock_output",
+    ),
+];
+
 /// The default is a UTF-8 server with the C collation that trusts loopback and never syncs.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -73,10 +82,13 @@ impl Options {
     }
 
     /// The settings as lines of `postgresql.conf`, where the last mention of a name wins.
-    pub(crate) fn configuration(&self, major: u32) -> String {
-        let origins = (major >= 18).then_some(("max_active_replication_origins", "64"));
+    /// `stock` is that file as `initdb` wrote it, which mentions every setting of its version.
+    pub(crate) fn configuration(&self, stock: &str) -> String {
+        let known = WHERE_KNOWN
+            .into_iter()
+            .filter(|(name, _)| stock.contains(name));
         let chosen = self.settings.iter().map(|(n, v)| (n.as_str(), v.as_str()));
-        (DEFAULTS.iter().copied().chain(origins).chain(chosen))
+        (DEFAULTS.iter().copied().chain(known).chain(chosen))
             .map(|(name, value)| format!("{name} = '{}'\n", value.replace('\'', "''")))
             .collect()
     }

@@ -86,7 +86,8 @@ impl Server {
         if !server.data_dir().exists() {
             fill(&server)?;
         }
-        server.write_file("sandbox.conf", options.configuration(server.major()?))?;
+        let stock = fs::read_to_string(server.data_dir().join("postgresql.conf"))?;
+        server.write_file("sandbox.conf", options.configuration(&stock))?;
         server.port = free_port()?;
         // Another process can take the port before the server does.
         if server.resume().is_err() {
