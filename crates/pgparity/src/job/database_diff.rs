@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::options::{DiffOptions, Format, required};
 use super::{Outcome, TableVerdict, Target, Task};
+use crate::compare::Request;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::report::html;
+use crate::scan::Filter;
 use crate::schema::manifest::{Manifest, Status};
 use crate::schema::{self, Check, Choice, Finished, Plan, Scope, terminal};
 
@@ -34,6 +36,9 @@ pub struct TableChoice {
     #[arg(short, long, value_name = "FILE")]
     #[schema(value_type = Option<String>)]
     pub skip_file: Option<PathBuf>,
+    /// Compare only the rows that meet this SQL condition, in every table
+    #[arg(short = 'F', long, value_name = "SQL", allow_hyphen_values = true)]
+    pub table_filter: Option<String>,
 }
 
 #[derive(
@@ -47,7 +52,7 @@ pub struct SchemaDiff {
     /// The schema
     pub schema: Option<String>,
     /// Compare the definitions instead of the rows, and print the result as JSON
-    #[arg(short = 'L', long)]
+    #[arg(short = 'L', long, conflicts_with = "table_filter")]
     pub ddl_only: bool,
     #[command(flatten)]
     #[serde(flatten)]
@@ -125,7 +130,10 @@ impl TableChoice {
             choice: self.read()?,
             checks: &[Check::Tables],
             skip: &[],
-            request: options.request(cx, cx.settings.table_diff.max_diff_rows),
+            request: Request {
+                filter: self.table_filter.as_deref().and_then(Filter::new),
+                ..options.request(cx, cx.settings.table_diff.max_diff_rows)
+            },
             html: options.output == Some(Format::Html),
         })
     }

@@ -57,7 +57,8 @@ pub struct Inventory {
     pub whole: bool,
     pub schemas: BTreeSet<String>,
     pub relations: BTreeMap<TableName, Entry>,
-    ours: BTreeSet<Key>,
+    /// The schema of the trees, if it holds no relation of the user's.
+    pub own_schema: Option<Key>,
 }
 
 impl Entry {
@@ -88,7 +89,7 @@ impl Inventory {
             whole: matches!(scope, Scope::Database),
             schemas: user_schemas(sessions)?,
             relations: BTreeMap::new(),
-            ours: BTreeSet::new(),
+            own_schema: None,
         };
         let mut members = None;
         match scope {
@@ -111,11 +112,7 @@ impl Inventory {
                 .collect::<Result<Vec<Listed>>>()
         })?;
         for (node, list) in lists.into_iter().enumerate() {
-            for listed in list {
-                if ours.has(&listed.name) {
-                    inventory.ours.insert((&listed.name).into());
-                    continue;
-                }
+            for listed in list.into_iter().filter(|listed| !ours.has(&listed.name)) {
                 let entry = inventory
                     .relations
                     .entry(listed.name.clone())
@@ -131,7 +128,7 @@ impl Inventory {
             .keys()
             .any(|name| name.schema == ours.schema)
         {
-            inventory.ours.insert(Key::new("schema", "", &ours.schema));
+            inventory.own_schema = Some(Key::new("schema", "", &ours.schema));
         }
         let is_in_scope = |(name, entry): &(&TableName, &Entry)| match &members {
             Some(members) => members.contains(name) && entry.is("rpf"),
@@ -208,9 +205,11 @@ impl Inventory {
         std::iter::successors(parent(name), move |name| parent(name))
     }
 
-    pub fn skips(&self, key: &Key) -> bool {
-        let entry = key.relation().and_then(|name| self.relations.get(&name));
-        self.ours.contains(key) || entry.is_some_and(|entry| entry.skipped.is_some())
+    pub fn is_on_every_node(&self) -> bool {
+        self.relations
+            .values()
+            .flat_map(Entry::present)
+            .all(|present| present)
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Manifest {
     pub end_time: String,
     /// The kinds of check that `--skip` left out.
     pub skipped_kinds: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table_filter: Option<String>,
     #[serde(default)]
     pub replication: Vec<Replication>,
     pub objects: Vec<Object>,

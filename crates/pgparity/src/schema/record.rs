@@ -40,6 +40,12 @@ pub fn record(findings: &mut Findings, kind: &str, comparison: &Comparison, file
         Verdict::Done => Finding::Skipped("the rows that were compared are equal".into()),
     };
     let object = findings.add(&(&table.name).into(), kind, finding);
+    if rows.differing > 0 && !comparison.unsettled.is_empty() {
+        let unsettled = plural(comparison.unsettled.rows(), "more row");
+        object
+            .notes
+            .push(format!("{unsettled} did not settle in time"));
+    }
     object.notes.extend(notes::findings(comparison));
     object.notes.extend(notes::scope(comparison));
     // The links themselves are listed once for the run; what is indented under them is about this table.

@@ -87,7 +87,11 @@ pub struct Finished {
 pub fn run(cx: &Context, sessions: &mut [Session], plan: &Plan) -> Result<Finished> {
     let start_time = Timestamp::now();
     let ours = Ours::find(cx, sessions)?;
-    let inventory = Inventory::take(sessions, plan.scope, &ours, &plan.choice)?;
+    let settle = |sessions: &mut [Session]| settle(cx, sessions, &plan.request);
+    let mut inventory = Inventory::take(sessions, plan.scope, &ours, &plan.choice)?;
+    if !inventory.is_on_every_node() && settle(sessions)? {
+        inventory = Inventory::take(sessions, plan.scope, &ours, &plan.choice)?;
+    }
     let mut findings = Findings::default();
     for (name, entry) in &inventory.relations {
         let reason = entry
@@ -105,7 +109,6 @@ pub fn run(cx: &Context, sessions: &mut [Session], plan: &Plan) -> Result<Finish
     }
 
     let grants = plan.has(Check::Grants);
-    let settle = |sessions: &mut [Session]| settle(cx, sessions, &plan.request);
     let mut definitions = None;
     for check in [Check::Definitions, Check::Sequences, Check::LargeObjects] {
         if !plan.has(check) {
@@ -155,6 +158,11 @@ pub fn run(cx: &Context, sessions: &mut [Session], plan: &Plan) -> Result<Finish
         start_time: start_time.to_string(),
         end_time: Timestamp::now().to_string(),
         skipped_kinds: plan.skip.iter().map(|check| check.name()).collect(),
+        table_filter: plan
+            .request
+            .filter
+            .as_ref()
+            .map(|filter| filter.text().to_owned()),
         replication: match links {
             Ok(links) => links.iter().map(Replication::from).collect(),
             Err(error) => vec![Replication {

@@ -50,8 +50,10 @@ fn laggards(before: &[Position], after: &[Position]) -> (usize, Vec<usize>) {
     let nodes = || 0..before.len();
     let ahead = nodes().min_by_key(|&node| Reverse(before[node].surely_reached()));
     let ahead = ahead.unwrap_or_default();
-    let is_short =
-        |&node: &usize| node != ahead && after[node].reached() < before[ahead].surely_reached();
+    let mark = before[ahead]
+        .surely_reached()
+        .min(after[ahead].surely_reached());
+    let is_short = |&node: &usize| after[node].reached() < mark;
     (ahead, nodes().filter(is_short).collect())
 }
 

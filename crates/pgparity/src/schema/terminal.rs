@@ -21,6 +21,10 @@ pub fn headline(manifest: &Manifest, verdict: &Verdict, elapsed: Duration) -> St
         "schema-diff" => ("TABLES", format!("schema {}", manifest.subject)),
         _ => ("DEFINITIONS", format!("schema {}", manifest.subject)),
     };
+    let subject = match &manifest.table_filter {
+        Some(filter) => format!("{subject} where {filter}"),
+        None => subject,
+    };
     let tally = manifest.tally();
     let of = |status| tally.get(&status).copied().unwrap_or(0);
     let noun = if what == "TABLES" { "table" } else { "object" };

@@ -19,11 +19,14 @@ pub struct Unit<'a> {
 pub fn of<'a>(inventory: &'a Inventory, plan: &Plan, findings: &mut Findings) -> Vec<Unit<'a>> {
     let nodes = || 0..inventory.nodes.len();
     let above = |name| nodes().flat_map(move |node| inventory.ancestors(name, node));
+    let has_rows = |entry: &Entry| {
+        entry.is("rpm") || entry.listed().any(|l| l.kind == 'f' && l.parent.is_some())
+    };
     let tables = || {
         inventory
             .relations
             .iter()
-            .filter(|(_, entry)| entry.is("rpm"))
+            .filter(|(_, entry)| has_rows(entry))
     };
     // A table with a skipped partition is compared through its other partitions.
     let skipped = tables().filter(|(_, entry)| entry.skipped.is_some());

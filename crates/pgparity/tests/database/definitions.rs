@@ -200,3 +200,24 @@ fn a_kind_that_is_skipped_is_said_to_be() {
         .exits(2)
         .says("nothing to compare");
 }
+
+#[test]
+fn a_locked_table_leaves_only_its_own_definition_unknown() {
+    let [n1, n2] = nodes();
+    on_all(
+        [&n1, &n2],
+        "create table a (v int); create table b (v int check (v > 0)); create table c (v int)",
+    );
+    let _lock = n2.begin("lock b");
+    let cli = cli![n1, n2];
+    cli.write("pgparity.yaml", "postgres: {lock_timeout: 50}");
+    let ddl = ["schema-diff", "public", "--ddl-only"];
+    assert_eq!(
+        cli.run(&ddl).exits(2).json(),
+        json!({"n1/n2": {"status": "UNKNOWN"}})
+    );
+    cli.run(&[&ddl[..], &["-T", "b"]].concat()).exits(0);
+    n2.sql("alter table c alter v set not null");
+    Manifest::of(&cli.run(&ddl).exits(2))
+        .assert_others([("public.b", "unknown"), ("public.c", "different")]);
+}

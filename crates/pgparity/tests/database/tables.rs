@@ -319,3 +319,15 @@ fn rows_in_flight_are_waited_for_and_a_row_filter_is_stated() {
         !filter.is_empty()
     );
 }
+
+#[test]
+fn a_filter_applies_to_every_table_and_is_stated() {
+    let [n1, n2] = tables("a b");
+    n2.sql("insert into a values (5, 'x'); insert into b values (6, 'x')");
+    let cli = cli![n1, n2];
+    cli.run(&["schema-diff", "public", "-F", "id < 5"])
+        .exits(0)
+        .says("MATCH  schema public where id < 5");
+    Manifest::of(&cli.run(&["schema-diff", "public", "-F", "id < 6"]).exits(1))
+        .assert_others([("public.a", "different")]);
+}

@@ -18,6 +18,7 @@ impl Definitions {
                 let details = self.details(a, b);
                 let (only_a, only_b) = (self.only_on(a, b), self.only_on(b, a));
                 let pair = match details.is_empty() {
+                    true if !self.unread.is_empty() => json!({"status": "UNKNOWN"}),
                     true => json!({"status": "IDENTICAL"}),
                     false => json!({
                         "status": "MISMATCH",

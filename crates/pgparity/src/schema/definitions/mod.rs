@@ -6,12 +6,11 @@ mod wording;
 
 use std::collections::BTreeMap;
 
-use pq::Rows;
-
 use super::findings::{Finding, Findings, Key, absent, agreed};
-use super::inventory::Inventory;
+use super::inventory::{Inventory, kind_of};
 use super::manifest::Difference;
-use crate::error::Result;
+use crate::catalog::TableName;
+use crate::error::{Error, Kind, Result};
 use crate::node::{Access, Session};
 use crate::parallel;
 use crate::sql;
@@ -19,12 +18,15 @@ use crate::sql::{ArrayText, Sql};
 
 /// Each gives an object's class, kind, schema and name, then a part's kind and name, then the
 /// part's text or else its privileges.
-const QUERIES: [&str; 4] = [
-    include_str!("relations.sql"),
+const RELATIONS: &str = include_str!("relations.sql");
+const OTHER_OBJECTS: [&str; 3] = [
     include_str!("routines.sql"),
     include_str!("types.sql"),
     include_str!("others.sql"),
 ];
+
+/// The relations described in one transaction, which can hold a lock for each.
+const BATCH: usize = 500;
 
 /// The parts that `--skip grants` leaves out.
 const ACCESS_PARTS: [&str; 2] = ["owner", "grants"];
@@ -32,7 +34,10 @@ const ACCESS_PARTS: [&str; 2] = ["owner", "grants"];
 /// Every node's text for every part of every object.
 pub struct Definitions {
     nodes: Vec<String>,
+    grants: bool,
     objects: BTreeMap<Key, Described>,
+    /// The relations that some node could not describe, each with its kind and the cause.
+    unread: Vec<(Key, &'static str, Error)>,
 }
 
 struct Described {
@@ -47,20 +52,37 @@ impl Definitions {
     pub fn read(sessions: &mut [Session], inventory: &Inventory, grants: bool) -> Result<Self> {
         let majors = || sessions.iter().map(|s| s.server.version / 10000);
         let versions = (majors().min().unwrap_or(0), majors().max().unwrap_or(0));
-        let answers = parallel::each(sessions.iter_mut(), |session| {
-            let ask = |facts| session.transact(Access::Read, &query(facts, inventory, versions));
-            QUERIES.into_iter().map(ask).collect::<Result<Vec<_>>>()
-        })?;
+        let ask = |facts, relations: &[&TableName]| query(facts, inventory, relations, versions);
         let mut definitions = Self {
-            nodes: sessions.iter().map(|s| s.name().to_owned()).collect(),
+            nodes: inventory.nodes.clone(),
+            grants,
             objects: BTreeMap::new(),
+            unread: Vec::new(),
         };
-        for (node, results) in answers.iter().enumerate() {
-            for rows in results {
-                definitions.take(node, rows, grants);
+        for facts in OTHER_OBJECTS {
+            definitions.take(sessions, &ask(facts, &[]))?;
+        }
+        let chosen = inventory
+            .relations
+            .iter()
+            .filter(|(_, entry)| entry.skipped.is_none());
+        let chosen: Vec<_> = chosen.map(|(name, _)| name).collect();
+        // A batch that a server refuses is halved, until the relations at fault stand alone.
+        let mut batches: Vec<_> = chosen.chunks(BATCH).collect();
+        while let Some(batch) = batches.pop() {
+            match (definitions.take(sessions, &ask(RELATIONS, batch)), batch) {
+                (Ok(()), _) => {}
+                (Err(error), _) if error.kind != Kind::Database => return Err(error),
+                (Err(error), [name]) => {
+                    let kind = kind_of(&inventory.relations[name]);
+                    definitions.unread.push(((*name).into(), kind, error));
+                }
+                (Err(_), _) => batches.extend(batch.chunks(batch.len().div_ceil(2))),
             }
         }
-        definitions.objects.retain(|key, _| !inventory.skips(key));
+        definitions
+            .objects
+            .retain(|key, _| Some(key) != inventory.own_schema.as_ref());
         if versions.0 != versions.1 {
             for object in definitions.objects.values_mut() {
                 let unequal = object
@@ -77,12 +99,18 @@ impl Definitions {
         Ok(definitions)
     }
 
-    fn take(&mut self, node: usize, rows: &Rows, grants: bool) {
+    /// Runs a query on every node, and keeps the answers if all give one.
+    fn take(&mut self, sessions: &mut [Session], query: &Sql) -> Result<()> {
         let nodes = self.nodes.len();
-        for row in rows.iter() {
+        let answers = parallel::each(sessions, |session| session.transact(Access::Read, query))?;
+        let rows = answers
+            .iter()
+            .enumerate()
+            .flat_map(|(node, rows)| rows.iter().map(move |row| (node, row)));
+        for (node, row) in rows {
             let [class, kind, schema, name, part, part_name] =
                 std::array::from_fn(|at| row.get(at).unwrap_or_default());
-            if !grants && ACCESS_PARTS.contains(&part) {
+            if !self.grants && ACCESS_PARTS.contains(&part) {
                 continue;
             }
             let key = Key::new(class, schema, name);
@@ -95,6 +123,7 @@ impl Definitions {
             let texts = object.parts.entry((part.into(), part_name.into()));
             texts.or_insert_with(|| vec![None; nodes])[node] = row.get(6).map(str::to_owned);
         }
+        Ok(())
     }
 
     pub fn all_equal(&self) -> bool {
@@ -103,6 +132,9 @@ impl Definitions {
     }
 
     pub fn report(&self, findings: &mut Findings) {
+        for (key, kind, error) in &self.unread {
+            findings.add(key, kind, Finding::Unknown(error.clone()));
+        }
         for (key, object) in &self.objects {
             let holders = || (0..self.nodes.len()).filter(|&node| object.present[node]);
             let differences: Vec<_> = (object.parts.iter())
@@ -139,10 +171,17 @@ impl Described {
     }
 }
 
-fn query(facts: &str, inventory: &Inventory, (oldest, newest): (u32, u32)) -> Sql {
+fn query(
+    facts: &str,
+    inventory: &Inventory,
+    relations: &[&TableName],
+    (oldest, newest): (u32, u32),
+) -> Sql {
     sql!(
-        "with run as (select {whole} as whole, {oldest} as oldest, {newest} as newest),
+        "{hurry}
+         with run as (select {whole} as whole, {oldest} as oldest, {newest} as newest),
               scope as (select * from pg_namespace where nspname = any({schemas}::name[])),
+              wanted(schema, name) as (select * from unnest({of_schemas}::name[], {names}::name[])),
               member as (select classid, objid from pg_depend
                          where refclassid = 'pg_extension'::regclass and deptype = 'e')
          select class, kind, schema, name, part, part_name, case when acl is null then text else (
@@ -155,7 +194,11 @@ fn query(facts: &str, inventory: &Inventory, (oldest, newest): (u32, u32)) -> Sq
                    where privilege_type <> 'MAINTAIN' or {oldest} >= 17
                    group by 1) granted) end
          from ({facts}) fact(class, kind, schema, name, part, part_name, text, acl)",
-        whole = inventory.whole,
+        // Only a relation on its own waits out the whole lock timeout.
+hurry = Sql::trusted(if relations.len() > 1 { "set local lock_timeout = 20;" } else { "" }),
+of_schemas = ArrayText::of(relations.iter().map(|name| &name.schema)),
+names = ArrayText::of(relations.iter().map(|name| &name.table)),
+whole = inventory.whole,
         oldest,
         newest,
         schemas = ArrayText::of(&inventory.schemas),

@@ -1,15 +1,15 @@
 -- Tables, views and sequences. The subqueries are correlated, so that each is an index look-up
 -- however stale the catalog's statistics are.
 select 'relation', c.kind, c.nspname::text, c.relname::text, fact.*
-from (
-    select c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, c.relam, c.relispartition, c.relpartbound,
+from wanted, lateral (
+    select c.oid, wanted.schema as nspname, c.relname, c.relkind, c.relpersistence, c.relam, c.relispartition, c.relpartbound,
            c.reloptions, c.relowner, c.relacl, c.relreplident, c.relrowsecurity, c.relforcerowsecurity,
            c.relhasrules, c.relhastriggers, c.relhasindex,
            case c.relkind when 'v' then 'view' when 'm' then 'materialized view' when 'S' then 'sequence'
                           when 'f' then 'foreign table' else 'table' end as kind
-    from pg_class c join scope n on n.oid = c.relnamespace
-    where c.relkind in ('r', 'p', 'v', 'm', 'S', 'f')
-      and c.oid not in (select objid from member where classid = 'pg_class'::regclass)
+    from pg_class c
+    where c.relname = wanted.name and c.relnamespace = (select oid from pg_namespace where nspname = wanted.schema)
+      and c.relkind in ('r', 'p', 'v', 'm', 'S', 'f')
     offset 0) c,
 lateral (
     select 'definition', '', concat_ws(' ',
