@@ -21,6 +21,8 @@ pub struct Relation {
     pub trusted: bool,
     /// Whether every row is in a local heap, so that `ctid` ranges cover the table.
     pub heap: bool,
+    /// One for a table that is not partitioned.
+    pub partitions: u64,
     /// The pages of the largest partition.
     pub pages: u64,
     /// The size of the heap, all partitions together.
@@ -155,7 +157,7 @@ const DESCRIBE: &str = "
     select json_build_object(
         'schema', wanted.schema, 'table', c.relname, 'oid', c.oid::int8, 'kind', c.relkind,
         'heap', storage.heap, 'pages', storage.pages, 'bytes', storage.bytes, 'rows', storage.rows,
-        'rewritten', storage.rewritten,
+        'rewritten', storage.rewritten, 'partitions', storage.partitions,
         'trusted', (select rolsuper from pg_roles where oid = c.relowner and c.relkind in ('v', 'f')) is not false,
         'columns', array(
             select json_build_object(
@@ -196,7 +198,7 @@ const DESCRIBE: &str = "
           and relnamespace = (select oid from pg_namespace where nspname = wanted.schema)
         offset 0) c,
     lateral (
-        select coalesce(bool_and(p.relam = 2), true) as heap,
+        select coalesce(bool_and(p.relam = 2), true) as heap, count(*) as partitions,
                coalesce(max(p.bytes), 0) / current_setting('block_size')::int as pages,
                coalesce(sum(p.bytes), 0) as bytes,
                coalesce(sum(case when p.relpages > 0 and p.reltuples > 0

@@ -79,7 +79,8 @@ fn put<const N: usize>(out: &mut impl Write, parts: [&str; N]) -> io::Result<()>
         .try_for_each(|part| out.write_all(part.as_bytes()))
 }
 
-fn value(out: &mut impl Write, kind: ValueKind, field: &str) -> io::Result<()> {
+/// Writes a COPY field as JSON.
+pub fn value(out: &mut impl Write, kind: ValueKind, field: &str) -> io::Result<()> {
     use ValueKind::*;
     // RFC 3339 has four digits for a year and no era; other dates keep PostgreSQL's text.
     let is_common_date = || field.as_bytes().get(4) == Some(&b'-') && !field.ends_with("BC");

@@ -2,7 +2,7 @@
 
 pub mod diff_file;
 pub mod html;
-mod json_row;
+pub mod json_row;
 pub mod notes;
 pub mod summary;
 pub mod terminal;

@@ -14,6 +14,8 @@ use crate::sql::Sql;
 const SMALLEST_RANGE: u64 = 8 << 20;
 const LARGEST_RANGE: u64 = 256 << 20;
 
+const MANY_PARTITIONS: u64 = 64;
+
 /// Under a limit on the rate, about so many ranges are read each second.
 const RANGES_A_SECOND: u64 = 10;
 
@@ -35,7 +37,15 @@ impl Cut {
         let bytes = relations.iter().map(|r| r.bytes).max().unwrap_or(0);
         let connections = connections as u64;
         let even_share = bytes.div_ceil(LARGEST_RANGE).next_multiple_of(connections);
-        let for_speed = even_share.max(2 * connections).min(bytes / SMALLEST_RANGE);
+        // Each statement plans every partition, so with many of them a connection gets one range.
+        let turns = if relations.iter().any(|r| r.partitions > MANY_PARTITIONS) {
+            1
+        } else {
+            2
+        };
+        let for_speed = even_share
+            .max(turns * connections)
+            .min(bytes / SMALLEST_RANGE);
         let for_rate = scan.manners.max_rate.map_or(0, |rate| {
             let ranges = (most_rows(scan.table) * RANGES_A_SECOND).div_ceil(rate);
             ranges.min(pages.iter().copied().max().unwrap_or(0))
@@ -108,6 +118,11 @@ impl<'a> Source<'a> {
                 source = relation.source(),
                 within
             ),
+        };
+        // The fence keeps the planner from copying the hashes into every partition's plan.
+        let rows = match relation.partitions > MANY_PARTITIONS {
+            true => sql!("(select * from {rows} t offset 0)", rows),
+            false => rows,
         };
         let Some(percent) = self.scan.sample else {
             return sql!("{rows} t", rows);

@@ -8,11 +8,6 @@ use crate::with;
 fn two_way(prepare: impl Fn(&Db), publish: &str) -> [Db; 2] {
     let [n1, n2] = own_nodes([&with("spock"); 2]);
     for node in [&n1, &n2] {
-        // Recent minor versions load only the output plugins that are listed.
-        if node.count("pg_settings where name = 'output_plugin_libraries'") > 0 {
-            node.sql("alter system set output_plugin_libraries = pgoutput, spock_output");
-            node.sql("select pg_reload_conf()");
-        }
         prepare(node);
         node.sql("create extension spock");
         node.sql(&format!(
