@@ -20,6 +20,7 @@ use crate::context::Context;
 use crate::error::Result;
 
 #[derive(Clone, Debug, clap::Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "a run has one job")]
 pub enum Job {
     /// Compare a table on two or more nodes, and report every row that differs
     TableDiff(table_diff::TableDiff),

@@ -2,9 +2,11 @@
 
 mod keys;
 mod matcher;
+mod stream;
 
 pub use keys::{KeyOf, Keys};
 pub use matcher::{Hashed, Matcher};
+pub use stream::read_in_step;
 
 use crate::error::Error;
 use crate::verdict::Proof;

@@ -1,0 +1,128 @@
+//! Leaves that split and join, under every shape of key.
+
+use super::*;
+
+/// Changes a table's keys in many ways, and checks the trees after each. `key` makes the key
+/// columns from the number `g`.
+fn churn(definition: &str, key: &str) {
+    let [n1, n2] = nodes();
+    let fill =
+        |numbers: &str| format!("insert into t select {key}, g from generate_series({numbers}) g");
+    let cli = built_from(&n1, &n2, &format!("{definition}; {}", fill("1, 3000, 2")));
+    cli.write("pgparity.yaml", NO_SHORTCUTS);
+    for change in [
+        &fill("2, 4000, 6"),
+        "delete from t where v % 5 = 0",
+        "delete from t",
+        &fill("1, 3000, 2"),
+    ] {
+        n1.sql(change);
+        let output = cli
+            .run(&["mtree", "table-diff", "t"])
+            .never_says("rebuilding");
+        assert_eq!(
+            output.differing(),
+            oracle::differing(&n1, &n2, "t").len() as u64,
+            "{change}"
+        );
+        assert_fresh(&cli, &[&n1]);
+    }
+}
+
+#[test]
+fn a_composite_key_with_few_leading_values() {
+    churn(
+        "create table t(a int, b text, c int, v int, primary key (a, b, c))",
+        "g % 3, 'k' || g % 7, g",
+    );
+}
+
+#[test]
+fn a_key_whose_operators_belong_to_an_extension() {
+    churn(
+        "create extension citext; create table t(a citext, b int, v int, primary key (a, b))",
+        "chr(65 + g % 20 + g % 3 / 2 * 32), g",
+    );
+}
+
+#[test]
+fn an_enum_and_a_domain_as_the_key() {
+    let definition =
+        "create type e as enum ('z', 'a'); create domain d as numeric check (value > 0);
+        create table t(a e, b d, v int, primary key (a, b))";
+    churn(
+        definition,
+        "(array['z', 'a']::e[])[g % 3 / 2 + 1], g / 10.0",
+    );
+}
+
+#[test]
+fn a_unique_index_with_its_own_collation_as_the_key() {
+    let definition = r#"create table t(a text not null, v int); create unique index k on t (a collate "en-x-icu");
+        alter table t replica identity full"#;
+    let [n1, n2] = nodes();
+    let fill = "insert into t select chr(65 + g % 20 + g % 2 * 32) || g, g from generate_series(1, 2000) g";
+    let cli = built_from(&n1, &n2, &format!("{definition}; {fill}"));
+    n1.sql("delete from t where v % 50 = 0");
+    assert_eq!(diff(&cli).never_says("rebuilding").differing(), 40);
+    assert_fresh(&cli, &[&n1]);
+}
+
+#[test]
+fn a_key_that_changes_only_its_spelling() {
+    let [n1, n2] = nodes();
+    let setup = "create extension citext; create table t(id citext primary key); insert into t select 'k' || g from generate_series(1, 900) g";
+    let cli = built_from(&n1, &n2, setup);
+    n1.sql("update t set id = upper(id)");
+    assert_eq!(diff(&cli).never_says("rebuilding").differing(), 1800);
+    assert_fresh(&cli, &[&n1]);
+}
+
+#[test]
+fn a_key_that_is_stored_out_of_line() {
+    let [n1, n2] = nodes();
+    let setup =
+        "create table t(id text primary key, v int); alter table t alter id set storage external;
+        insert into t select g || repeat('x', 2200), g from generate_series(1, 200) g";
+    let cli = built_from(&n1, &n2, setup);
+    n1.sql("update t set v = 0 where v % 20 = 0");
+    assert_eq!(diff(&cli).never_says("rebuilding").differing(), 10);
+}
+
+#[test]
+fn keys_survive_the_stream_whatever_the_databases_settings() {
+    let [n1, n2] = nodes();
+    let latin = n2.sibling("n2", "template template0 encoding 'LATIN1' locale 'C'");
+    latin.sql(&format!("alter database {0} set datestyle = 'SQL, DMY'; alter database {0} set extra_float_digits = -3", latin.dbname()));
+    let setup = r"create table t(a text, d date, f float8, v int, primary key (a, d, f));
+        insert into t select E'é\t\\' || g % 2, date '2024-01-01' + g, 1.0 / g, g from generate_series(1, 2000) g";
+    let cli = built_from(&n1, &latin, setup);
+    diff(&cli).exits(0);
+    latin.sql("delete from t where v % 10 = 0");
+    assert_eq!(diff(&cli).never_says("rebuilding").differing(), 200);
+    assert_fresh(&cli, &[&latin]);
+}
+
+#[test]
+fn a_leaf_whose_first_key_is_gone_joins_its_predecessor() {
+    let [n1, n2] = nodes();
+    let cli = built(&n1, &n2, 5000);
+    let leaves = ours(&n1, "leaves");
+    let gone = n1.count(&leaves) - 1;
+    n1.sql(&format!(
+        "delete from t where id in (select k0 from {leaves})"
+    ));
+    assert_eq!(diff(&cli).differing(), gone);
+    assert_eq!(
+        n1.value(&format!("select array_agg(rows) from {leaves}")),
+        format!("{{{}}}", 5000 - gone)
+    );
+}
+
+#[test]
+fn when_most_rows_differ_a_scan_answers() {
+    let [n1, n2] = own_pair();
+    let cli = built(&n1, &n2, 120_000);
+    n1.sql("update t set v = 0 where id % 10 = 0");
+    assert_eq!(diff(&cli).says("scanned instead").differing(), 12_000);
+}
