@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::files;
 use crate::schema::setup::compare::Pair;
 use crate::schema::setup::{self, Setup};
-use crate::schema::{Ours, write_json};
+use crate::schema::write_json;
 use crate::text::plural;
 use crate::verdict::Verdict;
 
@@ -35,8 +35,8 @@ impl Task for SpockDiff {
 
     fn run(&self, cx: &Context) -> Result<Outcome> {
         let mut sessions = self.target.connect_to_compare(cx)?;
-        let ours = Ours::find(cx, &mut sessions)?;
-        let (mechanism, setups) = setup::read(&mut sessions, &ours)?;
+
+        let (mechanism, setups) = setup::read(&mut sessions, &cx.settings)?;
         let nodes: Vec<_> = sessions.iter().map(|session| session.name()).collect();
         let sides: Vec<_> = nodes.iter().copied().zip(&setups).collect();
 

@@ -6,12 +6,13 @@ use serde::Deserialize;
 
 use super::findings::Key;
 use super::patterns::Patterns;
-use super::{Ours, setup};
+use super::setup;
 use crate::catalog::{TableName, parse_name};
+use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::node::{Access, Columns, Session};
 use crate::sql::{ArrayText, Sql};
-use crate::{parallel, sql};
+use crate::{parallel, sql, tree};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Scope<'a> {
@@ -77,11 +78,11 @@ impl Entry {
 }
 
 impl Inventory {
-    /// Lists the scope, but for the members of extensions and the relations that are `ours`.
+    /// Lists the scope, but for the members of extensions and the relations that hold trees.
     pub fn take(
         sessions: &mut [Session],
         scope: Scope,
-        ours: &Ours,
+        settings: &Settings,
         choice: &Choice,
     ) -> Result<Self> {
         let mut inventory = Self {
@@ -112,7 +113,10 @@ impl Inventory {
                 .collect::<Result<Vec<Listed>>>()
         })?;
         for (node, list) in lists.into_iter().enumerate() {
-            for listed in list.into_iter().filter(|listed| !ours.has(&listed.name)) {
+            for listed in list
+                .into_iter()
+                .filter(|listed| !tree::is_ours(settings, &listed.name))
+            {
                 let entry = inventory
                     .relations
                     .entry(listed.name.clone())
@@ -126,9 +130,9 @@ impl Inventory {
         if !inventory
             .relations
             .keys()
-            .any(|name| name.schema == ours.schema)
+            .any(|name| name.schema == settings.mtree.schema)
         {
-            inventory.own_schema = Some(Key::new("schema", "", &ours.schema));
+            inventory.own_schema = Some(Key::new("schema", "", &settings.mtree.schema));
         }
         let is_in_scope = |(name, entry): &(&TableName, &Entry)| match &members {
             Some(members) => members.contains(name) && entry.is("rpf"),

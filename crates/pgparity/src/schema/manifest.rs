@@ -88,6 +88,8 @@ pub struct Rows {
     pub checked: u64,
     pub differing: u64,
     pub limit_reached: bool,
+    #[serde(default)]
+    pub by_trees: bool,
     /// The diff file's name, in the manifest's own directory.
     pub diff_file: Option<String>,
 }

@@ -6,7 +6,7 @@ mod findings;
 mod inventory;
 mod large_objects;
 pub mod manifest;
-mod ours;
+
 mod patterns;
 mod record;
 mod rows;
@@ -19,7 +19,7 @@ mod units;
 pub use findings::Agreed;
 pub use inventory::{Choice, Scope};
 pub use manifest::write_json;
-pub use ours::Ours;
+
 pub use patterns::Patterns;
 pub use record::object_of;
 pub use run::{Check, Finished, Plan, run};

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::findings::{Finding, Findings};
 use super::inventory::kind_name;
 use super::manifest::{Difference, Object, Rows};
-use crate::compare::Comparison;
+use crate::compare::{Comparison, Method};
 use crate::report::notes;
 use crate::text::{count, plural};
 use crate::verdict::Verdict;
@@ -16,6 +16,7 @@ pub fn record(findings: &mut Findings, kind: &str, comparison: &Comparison, file
         checked: comparison.rows.iter().copied().max().unwrap_or(0),
         differing: comparison.differences.rows(),
         limit_reached: comparison.limit_reached,
+        by_trees: comparison.method == Method::Trees,
         diff_file: file
             .and_then(Path::file_name)
             .map(|name| name.to_string_lossy().into_owned()),

@@ -1,7 +1,7 @@
 //! Comparing the rows of every table of a run, within one budget of connections.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -17,9 +17,10 @@ use crate::compare::{self, Request};
 use crate::context::{self, Context};
 use crate::error::{Error, Kind, Result};
 use crate::link::Replication;
-use crate::node::Session;
+use crate::node::{self, Session};
 use crate::report::html::Sections;
 use crate::report::{diff_file, summary};
+use crate::tree::{self, Trees};
 use crate::verdict::Verdict;
 
 /// What comparing the rows leaves, besides the findings.
@@ -40,6 +41,8 @@ struct Run<'a> {
     compared: Compared,
     /// Each table's links. Without them, its comparison finds them itself, or the cause.
     replication: HashMap<TableName, Replication>,
+    /// The trees, and the tables to compare by them.
+    trees: Option<(Trees, HashSet<TableName>)>,
     /// Why a node can no longer be reached.
     lost: Option<Error>,
 }
@@ -59,6 +62,11 @@ pub fn compare(
         context::Unit::Tables,
         units.len() as u64,
     );
+    let trees = match plan.request.is_plain() {
+        true => caught_up_trees(cx, sessions, &units),
+        false => Ok(None),
+    };
+    let trees = or_scan(cx, sessions, trees)?;
     let names: Vec<_> = units.iter().map(|unit| unit.name.clone()).collect();
     let links = Replication::of(sessions, &names).unwrap_or_default();
     let replication: HashMap<_, _> = names.into_iter().zip(links).collect();
@@ -66,6 +74,9 @@ pub fn compare(
         let is_copied = |links: &Replication| links.routes.iter().all(|route| !route.copying);
         unit.bytes <= SMALL_BYTES
             && plan.request.is_plain()
+            && !trees
+                .as_ref()
+                .is_some_and(|(_, names)| names.contains(unit.name))
             && !inventory.relations[unit.name].is("mvf")
             && replication.get(unit.name).is_some_and(is_copied)
     });
@@ -79,6 +90,7 @@ pub fn compare(
         findings,
         compared: Compared::default(),
         replication,
+        trees,
         lost: None,
     };
     for unit in &large {
@@ -142,7 +154,16 @@ impl Run<'_> {
             replication: self.replication.remove(name),
             ..self.plan.request.clone()
         };
-        let comparison = compare::table(self.cx, self.sessions, name, &request)?;
+        let trees = self
+            .trees
+            .as_ref()
+            .filter(|(_, names)| names.contains(name));
+        let by_trees =
+            trees.map(|(trees, _)| trees.compare(self.cx, self.sessions, name, &request));
+        let comparison = match or_scan(self.cx, self.sessions, by_trees.transpose())? {
+            Some(comparison) => comparison,
+            None => compare::table(self.cx, self.sessions, name, &request)?,
+        };
         let mut file = None;
         if matches!(comparison.verdict, Verdict::Different) || !comparison.unsettled.is_empty() {
             let written =
@@ -163,18 +184,52 @@ impl Run<'_> {
 
 /// Replaces the sessions whose connections were lost.
 pub fn reconnect(cx: &Context, sessions: &mut [Session]) -> Result<()> {
-    for session in sessions {
-        if !session.connection().is_open() {
-            let fresh = Session::open(&session.node, &cx.cancel)?;
-            if fresh.server.identity != session.server.identity {
-                let message = format!(
-                    "{}: another database now answers at its address",
-                    session.name()
-                );
-                return Err(Error::new(Kind::Connection, message).help("run the command again"));
-            }
-            *session = fresh;
-        }
+    sessions
+        .iter_mut()
+        .try_for_each(|session| node::renew(cx, session))
+}
+
+/// The tables that have a tree on every node, and the trees after one drain for them all.
+fn caught_up_trees(
+    cx: &Context,
+    sessions: &mut [Session],
+    units: &[Unit],
+) -> Result<Option<(Trees, HashSet<TableName>)>> {
+    let tracked = tree::tracked(cx, sessions)?;
+    let has_tree = |name: &&TableName| {
+        tracked
+            .iter()
+            .all(|names| names.binary_search(name).is_ok())
+    };
+    let names: HashSet<_> = units
+        .iter()
+        .map(|unit| unit.name)
+        .filter(has_tree)
+        .cloned()
+        .collect();
+    if names.is_empty() {
+        return Ok(None);
     }
-    Ok(())
+    let mut trees = Trees::open(cx, sessions, tree::default_timeout(&cx.settings))?;
+    trees.catch_up(cx, sessions)?;
+    Ok(Some((trees, names)))
+}
+
+/// Trees only save time, so where they fail, as they do for a role that may only read, a scan answers.
+fn or_scan<T>(
+    cx: &Context,
+    sessions: &mut [Session],
+    by_trees: Result<Option<T>>,
+) -> Result<Option<T>> {
+    match by_trees {
+        Err(error) if error.kind != Kind::Cancelled => {
+            log::warn!(
+                "scanning, since the trees cannot be used: {}",
+                error.message
+            );
+            _ = reconnect(cx, sessions);
+            Ok(None)
+        }
+        result => result,
+    }
 }

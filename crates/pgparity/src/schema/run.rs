@@ -7,7 +7,7 @@ use super::findings::{Finding, Findings};
 use super::inventory::{Choice, Inventory, Scope, kind_of};
 use super::manifest::{FORMAT_VERSION, Manifest, Replication};
 use super::rows::{self, Compared};
-use super::{Ours, large_objects, sequences};
+use super::{large_objects, sequences};
 use crate::compare::Request;
 use crate::context::Context;
 use crate::error::{Kind, Result};
@@ -86,11 +86,10 @@ pub struct Finished {
 
 pub fn run(cx: &Context, sessions: &mut [Session], plan: &Plan) -> Result<Finished> {
     let start_time = Timestamp::now();
-    let ours = Ours::find(cx, sessions)?;
     let settle = |sessions: &mut [Session]| settle(cx, sessions, &plan.request);
-    let mut inventory = Inventory::take(sessions, plan.scope, &ours, &plan.choice)?;
+    let mut inventory = Inventory::take(sessions, plan.scope, &cx.settings, &plan.choice)?;
     if !inventory.is_on_every_node() && settle(sessions)? {
-        inventory = Inventory::take(sessions, plan.scope, &ours, &plan.choice)?;
+        inventory = Inventory::take(sessions, plan.scope, &cx.settings, &plan.choice)?;
     }
     let mut findings = Findings::default();
     for (name, entry) in &inventory.relations {

@@ -331,3 +331,36 @@ fn a_filter_applies_to_every_table_and_is_stated() {
     Manifest::of(&cli.run(&["schema-diff", "public", "-F", "id < 6"]).exits(1))
         .assert_others([("public.a", "different")]);
 }
+
+#[test]
+fn a_table_with_a_tree_uses_it_and_the_trees_are_not_compared() {
+    let [n1, n2] = own_nodes([&sandbox::Options::default(); 2]);
+    on_all(
+        [&n1, &n2],
+        "create table kept (id int primary key); insert into kept select generate_series(1, 5000); create table plain (id int)",
+    );
+    let cli = cli![n1, n2];
+    // The trees may share a schema with tables that must still be compared.
+    cli.write("pgparity.yaml", "mtree: {schema: public}");
+    cli.run(&["mtree", "build", "kept"]).exits(0);
+    let manifest = Manifest::of(&cli.run(&["database-diff"]).exits(0));
+    assert_eq!(
+        Vec::from_iter(manifest.objects().map(|o| text(&o["name"]))),
+        ["public.kept", "public.plain", "plpgsql", "public"]
+    );
+    cli.run(&["spock-diff"]).exits(1).never_says("offers");
+
+    n2.sql("delete from kept where id = 7; insert into plain values (1)");
+    let by_trees = |cli: Cli| {
+        cli.write("pgparity.yaml", "mtree: {schema: public}");
+        let manifest = Manifest::of(&cli.run(&["database-diff"]).exits(1));
+        manifest.assert_others([("public.kept", "different"), ("public.plain", "different")]);
+        manifest.object("public.kept")["rows"]["by_trees"] == true
+    };
+    assert!(by_trees(cli));
+    on_all(
+        [&n1, &n2],
+        "create role reader login; grant select on kept, plain to reader",
+    );
+    assert!(!by_trees(cli![n1.as_user("reader"), n2.as_user("reader")]));
+}

@@ -6,6 +6,7 @@
 
 mod citus;
 mod spock;
+mod spock_diff;
 #[path = "../live/support.rs"]
 mod support;
 

@@ -5,7 +5,7 @@ use sandbox::testing::*;
 use crate::support::*;
 use crate::with;
 
-fn two_way(prepare: impl Fn(&Db), publish: &str) -> [Db; 2] {
+pub fn two_way(prepare: impl Fn(&Db), publish: &str) -> [Db; 2] {
     let [n1, n2] = own_nodes([&with("spock"); 2]);
     for node in [&n1, &n2] {
         prepare(node);

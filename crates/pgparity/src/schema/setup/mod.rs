@@ -6,8 +6,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Ours;
 use crate::catalog::TableName;
+use crate::cdc::Store;
+use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::link::{self, Mechanism};
 use crate::node::{Access, Columns, Session};
@@ -60,8 +61,8 @@ fn extension(session: &Session) -> Option<Mechanism> {
 }
 
 /// Each node's set-up: the extension's if any node has made itself one of its nodes, else the
-/// native one.
-pub fn read(sessions: &mut [Session], ours: &Ours) -> Result<(Mechanism, Vec<Setup>)> {
+/// native one, without the publication that feeds the trees.
+pub fn read(sessions: &mut [Session], settings: &Settings) -> Result<(Mechanism, Vec<Setup>)> {
     let setups = parallel::each(sessions.iter_mut(), read_extension)?;
     let used = setups.iter().position(|setup| setup.node_name.is_some());
     if let Some(mechanism) = used.and_then(|node| extension(&sessions[node])) {
@@ -71,9 +72,9 @@ pub fn read(sessions: &mut [Session], ours: &Ours) -> Result<(Mechanism, Vec<Set
     let links = link::discover(sessions)?.links;
     for (node, setup) in setups.iter_mut().enumerate() {
         setup.node_name = Some(sessions[node].name().to_owned());
-        setup
-            .sets
-            .retain(|set| Some(&set.name) != ours.publications[node].as_ref());
+        if let Some(trees) = Store::find(&mut sessions[node], &settings.mtree.schema)? {
+            setup.sets.retain(|set| set.name != trees.publication);
+        }
         for subscription in &mut setup.subscriptions {
             let name = Some(&subscription.sub_name);
             let link = links
