@@ -156,10 +156,10 @@ pub(super) fn of_table(
              (c.relkind = 'r' and i.index is null, 'the key of %s is deferrable', {scan}),
              (i.index is not null and c.relreplident = 'f' and a.generated <> '{{}}',
               '%s has REPLICA IDENTITY FULL and a generated column, so publishing it would make its updates fail',
-              format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I; or %s', c.oid::regclass, i.index, {scan})),
+              format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %s; or %s', c.oid::regclass, quote_ident(i.index), {scan})),
              (i.index is not null and c.relreplident <> 'f' and not coalesce(i.identity @> a.key, false),
               'the replica identity of %s does not carry its key',
-              format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I; or %s', c.oid::regclass, i.index, {scan}))
+              format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %s; or %s', c.oid::regclass, quote_ident(i.index), {scan}))
          ) checks(failed, problem, remedy)
          where c.oid = any({members}) and failed
          group by problem order by problem",

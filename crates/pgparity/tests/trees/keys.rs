@@ -92,7 +92,7 @@ fn a_key_that_is_stored_out_of_line() {
 #[test]
 fn keys_survive_the_stream_whatever_the_databases_settings() {
     let [n1, n2] = nodes();
-    let latin = n2.sibling("n2", "template template0 encoding 'LATIN1' locale 'C'");
+    let latin = n2.sibling("n2", "encoding 'LATIN1' locale 'C'");
     latin.sql(&format!("alter database {0} set datestyle = 'SQL, DMY'; alter database {0} set extra_float_digits = -3", latin.dbname()));
     let setup = r"create table t(a text, d date, f float8, v int, primary key (a, d, f));
         insert into t select E'é\t\\' || g % 2, date '2024-01-01' + g, 1.0 / g, g from generate_series(1, 2000) g";

@@ -195,13 +195,15 @@ fn a_crash_and_an_invalidated_slot() {
 }
 
 #[test]
-fn a_copy_of_the_database_gets_a_slot_and_a_checkpoint_of_its_own() {
+fn a_restored_dump_gets_a_slot_and_a_checkpoint_of_its_own() {
     let [n1, n2] = nodes();
     built(&n1, &n2, 100);
     // As if it had been dumped from a server whose WAL is far ahead.
     n2.sql("update pgparity.pgparity_state set checkpoint = 'FFFF/0'");
     let before = n2.value(&slot("confirmed_flush_lsn"));
-    let copy = n2.sibling("n2", &format!("template {}", n2.dbname()));
+    let (copy, cli) = (n2.sibling("n2", ""), cli![n1]);
+    let dump = cli.write("dump.sql", n2.run("pg_dump", &[]));
+    copy.run("psql", &["-qf", dump.to_str().unwrap()]);
     copy.sql("delete from t where id = 9");
     assert_rebuilds_once(&cli![n1, copy], &n1, &copy, "the database was restored");
     assert_eq!(n2.value(&slot("confirmed_flush_lsn")), before);
