@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::job::Job;
+use crate::service::Component;
 
 /// Proves that PostgreSQL replicas hold the same data, finds every row that differs, and repairs it
 #[derive(Debug, Parser)]
@@ -33,6 +34,9 @@ pub struct Global {
     /// Write files here [default: the working directory]
     #[arg(long, global = true, value_name = "DIRECTORY")]
     pub out_dir: Option<PathBuf>,
+    /// Write Prometheus metrics to this file after each comparison
+    #[arg(long, global = true, value_name = "FILE")]
+    pub metrics_file: Option<PathBuf>,
     /// Exit with 0 when nodes differ; an error still exits with 2
     #[arg(long, global = true)]
     pub exit_zero: bool,
@@ -48,6 +52,16 @@ pub struct Global {
 pub enum Command {
     #[command(flatten)]
     Job(Box<Job>),
+    /// Run the scheduled jobs and the REST API until stopped
+    Start {
+        /// What to run; all leaves out the API unless its certificates are set
+        #[arg(short = 'C', long, default_value = "all")]
+        component: Component,
+    },
+    /// Run the REST API alone
+    Server,
+    /// List recent tasks, or show one
+    Tasks(Tasks),
     /// Write a settings file
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -58,6 +72,43 @@ pub enum Command {
     Demo,
     #[command(subcommand, hide = true)]
     Generate(Generate),
+}
+
+/// The flags that every diff command has besides its job's.
+#[derive(Debug, Args)]
+pub struct Repeat {
+    /// Run now, and again at the interval of --every until stopped
+    #[arg(short = 'S', long, requires = "every")]
+    pub schedule: bool,
+    /// The interval, such as 90s or 1h15m
+    #[arg(short, long, value_name = "DURATION", requires = "schedule")]
+    pub every: Option<String>,
+}
+
+/// The whole command line.
+pub fn command() -> clap::Command {
+    fn with_repeat(command: clap::Command) -> clap::Command {
+        match command.get_name().ends_with("-diff") {
+            true => {
+                let flags = Repeat::augment_args(clap::Command::new("repeat"));
+                command.args(flags.get_arguments())
+            }
+            false => command.mut_subcommands(with_repeat),
+        }
+    }
+    with_repeat(Cli::command())
+}
+
+#[derive(Debug, Args)]
+pub struct Tasks {
+    /// The task to show
+    pub id: Option<String>,
+    /// List only the tasks of this job
+    #[arg(long, value_name = "NAME")]
+    pub job: Option<String>,
+    /// List this many
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub limit: u32,
 }
 
 #[derive(Debug, Subcommand)]
@@ -90,6 +141,8 @@ pub struct Init {
 pub enum Generate {
     /// Write a man page for each command
     Man { directory: PathBuf },
+    /// Print the OpenAPI document
+    Openapi,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }

@@ -5,41 +5,47 @@ mod init;
 mod logger;
 mod output;
 mod progress;
+mod tasks;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{CommandFactory, Parser};
+use clap::{ArgMatches, FromArgMatches};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-pub use args::Cli;
-use args::{ClusterCommand, Command, ConfigCommand, Generate, Global};
+pub use args::command;
+use args::{Cli, ClusterCommand, Command, ConfigCommand, Generate, Global};
 
 use crate::config::{Settings, cluster};
 use crate::context::{Context, Progress};
-use crate::error::{Error, Kind, Result};
+use crate::error::{self, Error, Result};
 use crate::job::{Job, Outcome};
+use crate::service::kind::Kind;
+use crate::service::schedule::{Scheduled, When};
+use crate::service::{self, Component, run};
 use crate::verdict::Verdict;
 
 /// The status of an unknown verdict, and of every failure.
 const UNKNOWN: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let Cli { command, global } = match Cli::try_parse() {
-        Ok(cli) => cli,
+    let parsed =
+        (command().try_get_matches()).and_then(|all| Ok((Cli::from_arg_matches(&all)?, all)));
+    let (Cli { command, global }, matches) = match parsed {
+        Ok(parsed) => parsed,
         Err(usage) => return output::usage(usage).into(),
     };
     logger::install(&global);
-    let outcome = catch_unwind(AssertUnwindSafe(|| run(command, &global)))
-        .unwrap_or_else(|_| Err(Error::new(Kind::Io, "pgparity stopped on a bug of its own")))
-        .unwrap_or_else(|error| Outcome::new(Verdict::Unknown(error), ""));
+    let outcome = run::outcome_of(|| dispatch(command, &global, &matches));
     output::show(&outcome, &global).into()
 }
 
-fn run(command: Command, global: &Global) -> Result<Outcome> {
+fn dispatch(command: Command, global: &Global, matches: &ArgMatches) -> Result<Outcome> {
     match command {
-        Command::Job(job) => run_job(*job, global),
+        Command::Job(job) => run_job(*job, global, matches),
+        Command::Start { component } => serve(component, None, global),
+        Command::Server => serve(Component::Api, None, global),
+        Command::Tasks(args) => tasks::run(args, &settings(global)?),
         Command::Config(ConfigCommand::Init(to)) => {
             init::write(&to, "pgparity.yaml", &Settings::template())
         }
@@ -47,15 +53,7 @@ fn run(command: Command, global: &Global) -> Result<Outcome> {
             init::write(&to, "pg_service.conf", cluster::TEMPLATE)
         }
         Command::Demo => crate::demo::run(&cancel_on_signals()?).map(|()| done("")),
-        Command::Generate(Generate::Man { directory }) => std::fs::create_dir_all(&directory)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &directory))
-            .map(|()| done(""))
-            .map_err(|e| Error::io("write to", &directory, e)),
-        Command::Generate(Generate::Completions { shell }) => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "pgparity", &mut script);
-            output::print(&String::from_utf8_lossy(&script)).map(|()| done(""))
-        }
+        Command::Generate(what) => generate(what).map(|()| done("")),
     }
 }
 
@@ -63,22 +61,89 @@ fn done(text: impl Into<String>) -> Outcome {
     Outcome::new(Verdict::Done, text)
 }
 
-fn run_job(mut job: Job, global: &Global) -> Result<Outcome> {
-    if let (target, Some(subject @ None)) = job.task().operands() {
+fn settings(global: &Global) -> Result<Settings> {
+    Settings::load(Settings::locate(global.config.as_deref()).as_deref())
+}
+
+fn run_job(mut job: Job, global: &Global, matches: &ArgMatches) -> Result<Outcome> {
+    let levels = std::iter::successors(matches.subcommand(), |(_, below)| below.subcommand());
+    let (words, levels): (Vec<_>, Vec<_>) = levels.unzip();
+    let kind = Kind::named(&words.join(" "))?;
+    let (target, subject) = job.task().operands();
+    // These are shown in messages and kept in the history.
+    let operands = [
+        target.cluster.as_deref(),
+        target.dbname.as_deref(),
+        subject.as_ref().and_then(|s| s.as_deref()),
+    ];
+    if operands
+        .into_iter()
+        .flatten()
+        .chain(target.nodes.iter().map(String::as_str))
+        .any(output::may_hold_password)
+    {
+        return Err(
+            Error::input("a connection string stands where a name belongs")
+                .help(cluster::HOW_TO_NAME),
+        );
+    }
+    if let Some(subject @ None) = subject {
         *subject = target.cluster.take();
     }
-    let cx = Context {
-        settings: Arc::new(Settings::load(
-            Settings::locate(global.config.as_deref()).as_deref(),
-        )?),
-        cancel: cancel_on_signals()?,
+    let mut cx = Context {
+        settings: Arc::default(),
+        cancel: pq::Cancel::default(),
         progress: Progress::default(),
         out_dir: global.out_dir.clone().unwrap_or(".".into()),
         role: None,
     };
-    match global.quiet {
-        true => job.run(&cx),
-        false => progress::shown(&cx.progress, || job.run(&cx)),
+    let every = levels
+        .last()
+        .and_then(|own| own.try_get_one::<String>("every").ok()?);
+    if let Some(every) = every {
+        let (name, when) = (kind.job_name(&mut job, &cx), When::every(every)?);
+        return serve(
+            Component::Scheduler,
+            Some(Scheduled {
+                name,
+                kind,
+                job,
+                when,
+            }),
+            global,
+        );
+    }
+    cx.settings = settings(global)?.into();
+    cx.cancel = cancel_on_signals()?;
+    let mut once = || run::once(kind, &mut job, &cx, global.metrics_file.as_deref());
+    Ok(match global.quiet {
+        true => once(),
+        false => progress::shown(&cx.progress, once),
+    })
+}
+
+fn serve(component: Component, repeat: Option<Scheduled>, global: &Global) -> Result<Outcome> {
+    let start = service::Start {
+        component,
+        config: Settings::locate(global.config.as_deref()),
+        repeat,
+        out_dir: global.out_dir.clone(),
+        metrics_file: global.metrics_file.clone(),
+    };
+    service::serve(start, cancel_on_signals()?).map(|()| done(""))
+}
+
+fn generate(what: Generate) -> Result<()> {
+    match what {
+        Generate::Man { directory } => std::fs::create_dir_all(&directory)
+            .and_then(|()| clap_mangen::generate_to(command(), &directory))
+            .map_err(|e| Error::io("write to", &directory, e)),
+        Generate::Openapi => output::print(&format!("{:#}\n", service::openapi())),
+        Generate::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "pgparity", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
     }
 }
 
@@ -89,7 +154,7 @@ fn cancel_on_signals() -> Result<pq::Cancel> {
     for signal in [SIGINT, SIGTERM] {
         register_conditional_shutdown(signal, UNKNOWN.into(), cancel.flag())
             .and_then(|_| register(signal, cancel.flag()))
-            .map_err(|e| Error::new(Kind::Io, format!("cannot handle signals: {e}")))?;
+            .map_err(|e| Error::new(error::Kind::Io, format!("cannot handle signals: {e}")))?;
     }
     Ok(cancel)
 }

@@ -5,12 +5,11 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 
-use serde_json::{Map, Value, json};
-
 use super::args::Global;
 use super::{UNKNOWN, logger};
 use crate::error::{Error, Result};
 use crate::job::Outcome;
+use crate::service::history;
 use crate::text;
 use crate::verdict::Verdict;
 
@@ -48,11 +47,9 @@ pub fn usage(usage: clap::Error) -> u8 {
     let mut message = usage.render().to_string();
     let args: Vec<_> = (std::env::args_os().map(|a| a.to_string_lossy().into_owned())).collect();
     // A misplaced connection string would be quoted, password and all.
-    for arg in args
-        .iter()
-        .filter(|a| a.contains("://") || a.contains("password"))
-    {
-        message = message.replace(arg, "…");
+    for arg in args.iter().filter(|a| may_hold_password(a)) {
+        let value = arg.strip_prefix("--").and_then(|flag| flag.split_once('='));
+        message = message.replace(value.map_or(arg.as_str(), |(_, value)| value), "…");
     }
     logger::write(message.trim_end());
     if args.iter().any(|arg| arg == "--json") {
@@ -74,17 +71,12 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-/// The outcome for programs.
-fn summary(outcome: &Outcome) -> Value {
-    let mut summary = Map::from_iter([("verdict".into(), json!(outcome.verdict))]);
-    summary.extend(outcome.summary.clone());
-    let files = outcome.files.iter().map(|path| path.to_string_lossy());
-    summary.insert("files".into(), files.collect());
-    if let Verdict::Unknown(error) = &outcome.verdict {
-        summary.insert("error".into(), json!(error.message));
-        summary.insert("help".into(), json!(error.help));
-    }
-    summary.into()
+pub fn may_hold_password(argument: &str) -> bool {
+    argument.contains("://") || (argument.contains("password") && argument.contains('='))
+}
+
+fn summary(outcome: &Outcome) -> serde_json::Value {
+    history::context(outcome).into()
 }
 
 /// Whether standard error goes to a script that does not also see standard output.

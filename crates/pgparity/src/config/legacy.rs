@@ -58,7 +58,7 @@ pub fn members(path: &Path, cluster: &str, dbname: Option<&str>) -> Result<Vec<M
     let mut members = Vec::new();
     for node in &file.node_groups {
         let name = text(node, "name").ok_or_else(|| fault("a node has no name".into()))?;
-        let active = text(node, "is_active").map(|word| word.trim().to_lowercase());
+        let active = text(node, "is_active").map(|word| word.to_lowercase());
         match active.as_deref() {
             Some("on" | "yes" | "true") => {}
             Some("off" | "no" | "false") => continue,
@@ -83,7 +83,8 @@ fn keywords(fields: &Fields, names: &[(&str, &str)]) -> Params {
 /// A field's value as text, whether or not it was quoted.
 fn text(fields: &Fields, name: &str) -> Option<String> {
     match fields.get(name)? {
-        Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+        Value::String(text) if name == "db_password" => Some(text.clone()),
+        Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
         Value::Null => None,
         other => Some(other.to_string()),
     }

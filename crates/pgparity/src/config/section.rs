@@ -1,9 +1,10 @@
 //! One definition of a group of settings gives its struct, its defaults, its parser and its
 //! comments in `config init` and in the manual.
 
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// A setting, or a section of them.
 #[derive(Debug)]
@@ -22,10 +23,15 @@ pub trait Described {
 impl Described for bool {}
 impl Described for f64 {}
 impl Described for u16 {}
+impl Described for u32 {}
 impl Described for u64 {}
+impl Described for NonZeroU64 {}
+impl Described for NonZeroUsize {}
 impl Described for usize {}
 impl Described for String {}
 impl Described for PathBuf {}
+impl Described for Map<String, Value> {}
+impl<T> Described for Option<T> {}
 impl<T> Described for Vec<T> {}
 
 /// Defines sections. A key that is left out, or has no value, takes its default.

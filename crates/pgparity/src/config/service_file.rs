@@ -20,7 +20,8 @@ impl ServiceFile {
             sections: BTreeMap::new(),
         };
         let mut section = String::new();
-        for (number, line) in (1..).zip(super::read(path)?.lines().map(str::trim)) {
+        let text = super::read(path)?.replace("\r\n", "\n");
+        for (number, line) in (1..).zip(text.split(['\r', '\n']).map(str::trim)) {
             if line.is_empty() || line.starts_with(['#', ';']) {
                 continue;
             }
@@ -59,6 +60,14 @@ impl ServiceFile {
             if pq::parse_conninfo(&format!("{key}=x")).is_err() {
                 // Ignoring a misspelt host or sslmode would reach the wrong server, or in clear.
                 return Err(self.fault(*number, &format!("libpq has no keyword {key}")));
+            }
+            let is_dressed = value.starts_with(['"', '\''])
+                || [" #", " ;", "\t#"].iter().any(|c| value.contains(c));
+            if is_dressed && !key.contains("password") && key != "options" {
+                let what = format!("libpq would take the quotes or the comment as part of {key}");
+                return Err(self
+                    .fault(*number, &what)
+                    .help("leave out quotes, and give a comment its own line"));
             }
             match params.iter().find(|(earlier, _)| *earlier == key) {
                 None => params.push((key, value.to_owned())),

@@ -77,25 +77,9 @@ impl Target {
         node::connect_all(&nodes, &cx.cancel)
     }
 
-    /// Must pass before a node is sent SQL that a user could have written. Such SQL can undo
-    /// `SET ROLE`, so an API caller's runs only in a session that the caller's role logged in to.
+    /// See [`Node::admit_sql`].
     pub fn admit_sql(node: &Node, what: &str) -> Result<()> {
-        match &node.role {
-            Some(role) if connection::value(&node.params, "user") != Some(role) => {
-                Err(Self::needs_own_login(what, role).context(&node.name))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub fn needs_own_login(what: &str, role: &str) -> Error {
-        Error::input(format!(
-            "{what} is SQL, which can undo SET ROLE, so it is accepted only where the service \
-             logs in as {role} itself"
-        ))
-        .help(format!(
-            "let the service log in as {role}, through .pgpass or a certificate"
-        ))
+        node.admit_sql(what)
     }
 
     fn dbname(&self) -> Option<&str> {
@@ -131,11 +115,6 @@ impl Target {
             return Ok(members);
         }
         let known: Vec<_> = members.iter().map(|m| m.name.as_str()).collect();
-        if names.iter().any(|name| name.contains(['=', '/'])) {
-            return Err(Error::input(
-                "--nodes takes names; a connection goes with --node",
-            ));
-        }
         if let Some(name) = names.iter().find(|name| !known.contains(name)) {
             return Err(Error::input(format!("there is no node named {name}"))
                 .help(format!("the nodes are: {}", known.join(", "))));

@@ -1,0 +1,64 @@
+//! Making sure that an API caller's job has the caller's privileges and no others.
+//!
+//! The service logs in as itself and assumes the caller's role. That holds only while no SQL of
+//! the caller's runs, because any expression can set the role back.
+
+use crate::context::Context;
+use crate::error::{Error, Kind, Result};
+use crate::job::Target;
+use crate::node::{self, Access, Columns, Session};
+use crate::{parallel, sql};
+
+/// Has the job log in as the caller, which `what` makes necessary, or says why it cannot.
+pub fn log_in(target: &mut Target, what: &str, cx: &Context) -> Result<()> {
+    target.log_in_as_caller = true;
+    match (target.connect(cx), &cx.role) {
+        (Err(cause), Some(role)) if cause.kind == Kind::Connection => {
+            let mut refusal = node::needs_own_login(what, role);
+            refusal.message += &format!("; that failed on {}", cause.message);
+            Err(refusal)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Checks what `SET ROLE` does not: that the caller may connect, and that it owns nothing in which
+/// it could have put SQL, such as a view, a check constraint, an index or the tables of a tree.
+pub fn vet(target: &mut Target, uses_trees: bool, cx: &Context) -> Result<()> {
+    let Some(role) = cx.role.as_ref().filter(|_| !target.log_in_as_caller) else {
+        return Ok(());
+    };
+    let question = sql!(
+        "select has_database_privilege(current_database(), 'connect'),
+                not pg_has_role(session_user, 'member') and ({uses_trees} or exists (
+                    select from pg_shdepend
+                    where dbid = (select oid from pg_database where datname = current_database())
+                      and classid in ('pg_class'::regclass, 'pg_proc'::regclass, 'pg_type'::regclass)
+                      and deptype = 'o' and pg_has_role(refobjid, 'member')))",
+ uses_trees
+    );
+    let owns = parallel::each(target.nodes(cx)?, |node| {
+        // Some jobs can do without a node that is down, and the others report it themselves.
+        let mut session = match Session::open(&node, &cx.cancel) {
+            Err(down) if down.kind == Kind::Connection => return Ok(false),
+            opened => opened?,
+        };
+        let answer = session.transact(Access::Read, &question)?;
+        let (name, database) = (&node.name, &session.server.identity.database);
+        match answer.flag(0) {
+            true => Ok(answer.flag(1)),
+            false => Err(
+                Error::database(format!("{name}: {role} may not connect to {database}"))
+                    .help("grant the role CONNECT on the database"),
+            ),
+        }
+    })?;
+    match owns.contains(&true) {
+        true => log_in(
+            target,
+            &format!("the definition of a table, view or function that {role} owns"),
+            cx,
+        ),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,178 @@
+//! Running a job as a task, from its place in the queue to its record, metrics and alert.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::history::{History, Origin, Standing, Task};
+use super::kind::Kind;
+use super::queue::Ticket;
+use super::{Service, caller, metrics, slots};
+use crate::context::{Context, Progress};
+use crate::error::{self, Error, Result};
+use crate::job::{Job, Outcome};
+use crate::text;
+use crate::verdict::Verdict;
+
+/// A job and the task that it runs as.
+pub struct Run {
+    pub kind: &'static Kind,
+    pub job: Job,
+    pub task: Task,
+    pub cx: Context,
+    /// The directory that only this task writes to.
+    directory: Option<PathBuf>,
+}
+
+/// The outcome of work in which an error, or a panic, is an unknown verdict.
+pub fn outcome_of(work: impl FnOnce() -> Result<Outcome>) -> Outcome {
+    let bug = |_| {
+        Err(Error::new(
+            error::Kind::Io,
+            "pgparity stopped on a bug of its own",
+        ))
+    };
+    (catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(bug))
+        .unwrap_or_else(|error| Outcome::new(Verdict::Unknown(error), ""))
+}
+
+/// Runs a one-off command. The history is opened meanwhile, and its faults cost only a warning.
+pub fn once(kind: &Kind, job: &mut Job, cx: &Context, metrics_file: Option<&Path>) -> Outcome {
+    if !cx.settings.history.record_commands && metrics_file.is_none() {
+        return outcome_of(|| job.run(cx));
+    }
+    let mut task = Task::new(kind, job, Origin::Command, cx);
+    if let Some(stem) = metrics_file.and_then(Path::file_stem) {
+        task.job = stem.to_string_lossy().into_owned();
+    }
+    task.start();
+    let (history, mut outcome) = std::thread::scope(|scope| {
+        let opening = scope.spawn(|| {
+            let history = History::open(&cx.settings)?;
+            history.save(&task, None)?;
+            history.prune(&task, &cx.settings.history)?;
+            Ok(history)
+        });
+        let outcome = outcome_of(|| job.run(cx));
+        (opening.join().expect("the history does not panic"), outcome)
+    });
+    task.finish(&outcome);
+    let history = history.and_then(|history| history.save(&task, None).map(|()| history));
+    let history = history.inspect_err(|error| log::warn!("{error}")).ok();
+    if let Some(path) = metrics_file {
+        let stored = history.and_then(|history| history.update_standing(&task, &outcome).ok());
+        let standing = stored.unwrap_or_else(|| Standing::after(None, &task, &outcome));
+        let targets = kind.uses_trees().then(|| job.task().operands().0.clone());
+        let text = metrics::render(&[standing], &slots::read(targets.as_slice(), cx), None);
+        // Whoever asks for the file relies on it to learn the verdict.
+        if let Err(error) = metrics::write(path, &text) {
+            outcome.verdict = Verdict::overall([outcome.verdict, Verdict::Unknown(error)]);
+        }
+    }
+    outcome
+}
+
+impl Service {
+    /// What a job runs within, under the settings of this moment.
+    pub(super) fn context(&self) -> Context {
+        Context {
+            settings: self.current().settings.clone(),
+            cancel: self.stop.child(),
+            progress: Progress::default(),
+            out_dir: self.current().files.clone(),
+            role: None,
+        }
+    }
+
+    pub(super) fn prepare(&self, kind: &'static Kind, mut job: Job, origin: Origin) -> Run {
+        let mut cx = self.context();
+        if let Origin::Api(caller) = &origin {
+            cx.role = Some(caller.clone());
+        }
+        let task = Task::new(kind, &mut job, origin, &cx);
+        // A command that repeats itself writes where it would if it ran once.
+        let directory =
+            (self.start.repeat.is_none()).then(|| cx.out_dir.join("tasks").join(&task.task_id));
+        cx.out_dir = directory.clone().unwrap_or(cx.out_dir);
+        Run {
+            kind,
+            job,
+            task,
+            cx,
+            directory,
+        }
+    }
+
+    pub(super) fn save(&self, run: &Run) -> Result<()> {
+        self.history.save(&run.task, run.directory.as_deref())
+    }
+
+    /// Runs a task in its turn, on a thread of its own. `ended` is dropped when it has.
+    pub(super) fn launch(self: &Arc<Self>, run: Run, ticket: Ticket, ended: impl Send + 'static) {
+        let service = self.clone();
+        std::thread::spawn(move || {
+            service.execute(run, &ticket);
+            drop((ticket, ended));
+        });
+    }
+
+    fn execute(&self, mut run: Run, ticket: &Ticket) {
+        let complain = |result: Result<()>| _ = result.inspect_err(|error| log::error!("{error}"));
+        if run.kind.listens() {
+            ticket.give_up_place();
+        }
+        ticket.wait_for_turn(run.cx.settings.server.max_concurrent_jobs.get());
+        let outcome = outcome_of(|| {
+            run.cx.check_cancel()?;
+            run.task.start();
+            complain(self.save(&run));
+            caller::vet(run.job.task().operands().0, run.kind.uses_trees(), &run.cx)?;
+            run.job.run(&run.cx)
+        });
+        ticket.give_up_place();
+        run.task.finish(&outcome);
+        // Stopping the service, or a task, is no news about the data.
+        let cut_short =
+            run.cx.cancel.is_cancelled() && matches!(outcome.verdict, Verdict::Unknown(_));
+        if run.kind.compares() && !cut_short {
+            complain(self.publish(&run, &outcome));
+        }
+        complain(self.save(&run));
+        // It fails, as it should, where the task wrote a file.
+        run.directory
+            .iter()
+            .for_each(|own| _ = std::fs::remove_dir(own));
+        complain(self.history.prune(&run.task, &run.cx.settings.history));
+        log_outcome(&run.task, &outcome);
+    }
+
+    fn publish(&self, run: &Run, outcome: &Outcome) -> Result<()> {
+        let stored = self.history.update_standing(&run.task, outcome);
+        if run.task.origin == Origin::Schedule || run.cx.settings.webhook.api_tasks {
+            // A full disk must not silence the alert.
+            let unstored = |_| Standing::after(None, &run.task, outcome);
+            self.webhook
+                .consider(stored.clone().unwrap_or_else(unstored));
+        }
+        stored?;
+        match &self.start.metrics_file {
+            Some(path) => metrics::write(path, &self.metrics(&super::Viewer::Monitor)?),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Logs the result without its text, which can hold rows.
+fn log_outcome(task: &Task, outcome: &Outcome) {
+    let (job, id) = (&task.job, &task.task_id);
+    for phrase in &outcome.phrases {
+        log::info!("{job}: {phrase}");
+    }
+    let time = std::time::Duration::try_from_secs_f64(task.time_taken.unwrap_or_default());
+    let time = text::seconds(time.unwrap_or_default());
+    match &outcome.verdict {
+        Verdict::Unknown(error) => log::error!("{job}: unknown after {time}, task {id}: {error}"),
+        Verdict::Different => log::warn!("{job}: different after {time}, task {id}"),
+        verdict => log::info!("{job}: {} after {time}, task {id}", verdict.word()),
+    }
+}

@@ -1,0 +1,280 @@
+//! Turning the settings into the jobs to run, and working out when each is next due.
+
+use std::time::{Duration, Instant};
+
+use croner::Cron;
+use croner::parser::{CronParser, Seconds, Year};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+
+use super::fields::Fields;
+use super::kind::Kind;
+use crate::config::{ScheduleConfig, ScheduleJob};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::job::Job;
+
+#[derive(Clone, Debug)]
+pub struct Scheduled {
+    pub name: String,
+    pub kind: &'static Kind,
+    pub job: Job,
+    pub when: When,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum When {
+    Every(Duration),
+    Cron(Box<Cron>),
+    /// A listener, which is started again whenever it ends.
+    Always,
+}
+
+/// Intervals ignore changes to the clock, and cron follows them.
+#[derive(Clone, Copy, Debug)]
+pub enum Due {
+    After(Instant, Duration),
+    At(Timestamp),
+}
+
+impl Due {
+    pub fn now() -> Self {
+        Self::After(Instant::now(), Duration::ZERO)
+    }
+
+    pub fn remaining(self) -> Duration {
+        match self {
+            Self::After(start, wait) => wait.saturating_sub(start.elapsed()),
+            Self::At(time) => {
+                (time.duration_since(Timestamp::now()).try_into()).unwrap_or_default()
+            }
+        }
+    }
+}
+
+impl When {
+    pub fn every(text: &str) -> Result<Self> {
+        let time = text.trim().parse::<SignedDuration>().ok();
+        (time.filter(SignedDuration::is_positive))
+            .map(|time| Self::Every(time.unsigned_abs()))
+            .ok_or_else(|| {
+                Error::input(format!("\"{text}\" is not a length of time above zero"))
+                    .help("write it in hours, minutes and seconds, such as 90s, 1h15m or 24h")
+            })
+    }
+
+    pub fn cron(text: &str) -> Result<Self> {
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .year(Year::Disallowed);
+        let parsed = parser.sloppy_ranges(true).build().parse(text.trim());
+        parsed
+            .and_then(|cron| {
+                cron.find_next_occurrence(&ZonedDateTime::now(), false)
+                    .map(|_| cron)
+            })
+            .map(|cron| Self::Cron(cron.into()))
+            .map_err(|e| {
+                Error::input(format!(
+                    "\"{text}\" is not a cron schedule that comes round: {e}"
+                ))
+                .help("write minute, hour, day, month and weekday, such as \"30 2 * * *\"")
+            })
+    }
+
+    /// The next start of a job that has just ended. Starts that fell within its run are skipped.
+    pub fn next(&self, started: Instant, last_pause: Duration) -> Due {
+        const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+        match self {
+            Self::Every(time) => {
+                let turns = started.elapsed().div_duration_f64(*time).floor() + 1.0;
+                Due::After(started, time.mul_f64(turns))
+            }
+            Self::Cron(cron) => {
+                let next = cron.find_next_occurrence(&ZonedDateTime::now(), false);
+                Due::At(next.map_or(Timestamp::MAX, |next| next.timestamp()))
+            }
+            Self::Always if started.elapsed() > LONGEST_PAUSE => Due::now(),
+            Self::Always => {
+                let pause = (last_pause * 2).clamp(Duration::from_secs(1), LONGEST_PAUSE);
+                Due::After(Instant::now(), pause)
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for When {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Every(time) => {
+                write!(
+                    f,
+                    "every {:#}",
+                    SignedDuration::try_from(*time).unwrap_or_default()
+                )
+            }
+            Self::Cron(cron) => write!(f, "at {}", cron.as_str()),
+            Self::Always => f.write_str("always"),
+        }
+    }
+}
+
+impl Scheduled {
+    /// Refuses now what would fail at every run.
+    pub fn checked(mut self, cx: &Context) -> Result<Self> {
+        let task = self.job.task();
+        task.validate(cx)?;
+        task.operands().0.nodes(cx)?;
+        Ok(self)
+    }
+}
+
+/// The enabled jobs of the settings.
+pub fn from_settings(cx: &Context) -> Result<Vec<Scheduled>> {
+    let (jobs, entries) = (&cx.settings.schedule_jobs, &cx.settings.schedule_config);
+    let mut scheduled: Vec<Scheduled> = Vec::new();
+    for entry in entries {
+        let name = &entry.job_name;
+        let fault = |what: &str| Error::input(format!("schedule_config: \"{name}\" {what}"));
+        let job = match Vec::from_iter(jobs.iter().filter(|job| job.name == *name))[..] {
+            [job] if !name.is_empty() => job,
+            [_, _, ..] => return Err(fault("is defined twice in schedule_jobs")),
+            _ => return Err(fault("is not the name of any entry in schedule_jobs")),
+        };
+        if entry.enabled {
+            if scheduled.iter().any(|earlier| earlier.name == *name) {
+                return Err(fault("is enabled twice"));
+            }
+            let built = build(job, entry).and_then(|job| job.checked(cx));
+            scheduled.push(built.map_err(|e| e.context(format!("job {name}")))?);
+        }
+    }
+    for job in jobs
+        .iter()
+        .filter(|job| !scheduled.iter().any(|s| s.name == job.name))
+    {
+        log::warn!(
+            "job {} is not enabled in schedule_config, and will not run",
+            job.name
+        );
+    }
+    Ok(scheduled)
+}
+
+fn build(defined: &ScheduleJob, entry: &ScheduleConfig) -> Result<Scheduled> {
+    let subjects = [
+        ("table", "table-diff", &defined.table_name),
+        ("schema", "schema-diff", &defined.schema_name),
+        ("repset", "repset-diff", &defined.repset_name),
+    ];
+    let subjects = Vec::from_iter(subjects.iter().filter(|(.., name)| !name.is_empty()));
+    let kind = match (defined.r#type.as_str(), &subjects[..]) {
+        ("", [(_, command, _)]) => Kind::named(command)?,
+        ("", _) => {
+            return Err(Error::input(
+                "give a type, or one of table_name, schema_name and repset_name",
+            ));
+        }
+        (name, _) => Kind::named(name)?,
+    };
+    let mut args = defined.args.clone();
+    let operands = subjects.iter().map(|(field, _, name)| (*field, *name));
+    for (field, name) in operands.chain([("cluster", &defined.cluster_name)]) {
+        if !name.is_empty() {
+            args.insert(field.into(), name.as_str().into());
+        }
+    }
+    let mut fields = Fields::read(kind, args)?;
+    for name in &fields.unknown {
+        log::warn!(
+            "job {}: {} has no option {name}, which is ignored",
+            defined.name,
+            kind.command
+        );
+    }
+    let node = fields
+        .take("node")
+        .map(serde_json::from_value::<Vec<String>>)
+        .transpose();
+    let node = node.map_err(|_| Error::input("node takes a list of NAME=CONNECTION"))?;
+    let mut job = fields.into_job()?;
+    job.task().operands().0.node = node.into_iter().flatten().map(Into::into).collect();
+    let when = match (
+        entry.run_frequency.as_str(),
+        entry.crontab_schedule.as_str(),
+    ) {
+        _ if kind.listens() => When::Always,
+        (every, "") if !every.is_empty() => When::every(every)?,
+        ("", cron) if !cron.is_empty() => When::cron(cron)?,
+        _ => {
+            return Err(Error::input(
+                "give either run_frequency or crontab_schedule",
+            ));
+        }
+    };
+    let name = defined.name.clone();
+    Ok(Scheduled {
+        name,
+        kind,
+        job,
+        when,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn intervals_are_read_as_go_writes_them() {
+        for (text, millis) in [
+            ("90s", 90_000),
+            ("1h15m", 4_500_000),
+            ("1.5h", 5_400_000),
+            ("1h0m0s", 3_600_000),
+            ("250ms", 250),
+        ] {
+            assert_eq!(
+                When::every(text).unwrap(),
+                When::Every(Duration::from_millis(millis))
+            );
+        }
+        for text in ["", "0s", "-5m", "10", "soon"] {
+            assert!(When::every(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn starts_that_fell_within_a_run_are_skipped() {
+        let started = Instant::now() - Duration::from_secs(25);
+        let next = When::Every(Duration::from_secs(10)).next(started, Duration::ZERO);
+        assert!(matches!(next, Due::After(from, wait) if from == started && wait.as_secs() == 30));
+    }
+
+    #[test]
+    fn cron_is_in_local_time_with_five_fields() {
+        let Due::At(next) = When::cron("30 2 * * *")
+            .unwrap()
+            .next(Instant::now(), Duration::ZERO)
+        else {
+            panic!("cron follows the clock");
+        };
+        let wait = next.duration_since(Timestamp::now());
+        assert!(wait.is_positive() && wait.as_hours() < 48);
+        assert_eq!(
+            crate::service::local(next).strftime("%M:%S").to_string(),
+            "30:00"
+        );
+        for text in ["* * * *", "0 30 2 * * *", "61 * * * *", "0 0 30 2 *"] {
+            assert!(When::cron(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_listener_that_keeps_failing_is_started_less_and_less_often() {
+        let pause = |last| match When::Always.next(Instant::now(), Duration::from_secs(last)) {
+            Due::After(_, wait) => wait.as_secs(),
+            Due::At(_) => panic!("a pause does not follow the clock"),
+        };
+        assert_eq!([0, 1, 2, 32, 60].map(pause), [1, 2, 4, 60, 60]);
+    }
+}
