@@ -106,6 +106,10 @@ pub fn serve(start: Start, stop: pq::Cancel) -> Result<()> {
     let (alerting, polling) = (service.clone(), service.clone());
     std::thread::spawn(move || webhook::deliver(&alerting, &outbox));
     std::thread::spawn(move || slots::poll(&polling));
+    if service.start.repeat.is_none() {
+        let sweeping = service.clone();
+        std::thread::spawn(move || sweeping.sweep_hourly());
+    }
     scheduler::run(&service, &sender, &events);
     log::info!("stopping");
     service.stop.cancel();
@@ -201,6 +205,14 @@ impl Service {
         Ok(())
     }
 
+    fn sweep_hourly(&self) -> Result<()> {
+        loop {
+            let cx = self.context();
+            complain(self.history.sweep(&cx.settings.history));
+            cx.sleep(std::time::Duration::from_secs(3600))?;
+        }
+    }
+
     /// The standings that someone may see, without those of jobs that are no longer scheduled.
     fn standings(&self, viewer: &Viewer) -> Result<Vec<Standing>> {
         let (current, mut standings) = (self.current(), self.history.standings()?);
@@ -244,6 +256,13 @@ impl Viewer {
     fn sees(&self, origin: &Origin) -> bool {
         self.origins()
             .is_none_or(|origins| origins.contains(origin))
+    }
+}
+
+/// Logs a fault that must not stop the work around it.
+fn complain(result: Result<()>) {
+    if let Err(error) = result {
+        log::error!("{error}");
     }
 }
 

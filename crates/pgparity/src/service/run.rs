@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::history::{History, Origin, Standing, Task};
+use super::history::{History, Origin, Query, Standing, Task};
 use super::kind::Kind;
 use super::queue::Ticket;
-use super::{Service, caller, metrics, slots};
+use super::{Service, caller, complain, metrics, slots};
 use crate::context::{Context, Progress};
 use crate::error::{self, Error, Result};
 use crate::job::{Job, Outcome};
@@ -117,7 +117,6 @@ impl Service {
     }
 
     fn execute(&self, mut run: Run, ticket: &Ticket) {
-        let complain = |result: Result<()>| _ = result.inspect_err(|error| log::error!("{error}"));
         if run.kind.listens() {
             ticket.give_up_place();
         }
@@ -126,6 +125,7 @@ impl Service {
             run.cx.check_cancel()?;
             run.task.start();
             complain(self.save(&run));
+            complain(self.inherit_bookmarks(&run));
             caller::vet(run.job.task().operands().0, run.kind.uses_trees(), &run.cx)?;
             run.job.run(&run.cx)
         });
@@ -144,6 +144,31 @@ impl Service {
             .for_each(|own| _ = std::fs::remove_dir(own));
         complain(self.history.prune(&run.task, &run.cx.settings.history));
         log_outcome(&run.task, &outcome);
+    }
+
+    /// Gives a task the files from which `resume` goes on, which the same job's last run left in
+    /// a directory of its own.
+    fn inherit_bookmarks(&self, run: &Run) -> Result<()> {
+        let Some(own) = &run.directory else {
+            return Ok(());
+        };
+        let earlier = self.history.tasks(&Query {
+            origins: Some(vec![run.task.origin.clone()]),
+            job: Some(run.task.job.clone()),
+            before: Some(run.task.task_id.clone()),
+            limit: 1,
+            ..Query::default()
+        })?;
+        let ended = earlier.iter().filter(|task| task.verdict.is_some());
+        let left = ended.flat_map(|task| own.with_file_name(&task.task_id).read_dir());
+        for file in left.flatten().flatten() {
+            if file.file_name().to_string_lossy().ends_with("_resume.json") {
+                std::fs::create_dir_all(own)
+                    .and_then(|()| std::fs::rename(file.path(), own.join(file.file_name())))
+                    .map_err(|e| Error::io("write to", own, e))?;
+            }
+        }
+        Ok(())
     }
 
     fn publish(&self, run: &Run, outcome: &Outcome) -> Result<()> {

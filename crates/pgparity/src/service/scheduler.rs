@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use super::Service;
 use super::history::Origin;
 use super::schedule::{Due, Scheduled, When};
+use super::{Service, complain};
 
 pub enum Event {
     Reload,
@@ -77,9 +77,7 @@ fn start(service: &Arc<Service>, job: &Scheduled, due: Due, sender: &Sender<Even
     run.task.job = job.name.clone();
     let task_id = run.task.task_id.clone();
     // A check that cannot be recorded is still worth running.
-    _ = service
-        .save(&run)
-        .inspect_err(|error| log::error!("{error}"));
+    complain(service.save(&run));
     let ticket = (service.queue.join(&task_id, &run.cx, usize::MAX)).expect("there is no limit");
     service.launch(run, ticket, Ended(sender.clone(), job.name.clone()));
     State::Running {

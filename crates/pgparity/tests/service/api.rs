@@ -241,3 +241,30 @@ fn whole_schemas_and_databases_are_counted_table_by_table() {
         ([json!(1), json!(3)], "everything")
     );
 }
+
+#[test]
+fn a_cancelled_scan_is_resumed_by_the_next_task_of_the_same_job() {
+    let site = Site::new();
+    on_all(
+        [&site.n1, &site.n2],
+        "insert into orders select generate_series(101, 10000); analyze orders",
+    );
+    site.n2.sql(DRIFT);
+    let service = site.start();
+    let gate = "case when id = 9000 then pg_advisory_xact_lock_shared(1) is not null else true end";
+    let body = json!({"table": "orders", "table_filter": gate, "max_rate": 20000, "resume": true});
+    let closed = site.n2.begin("select pg_advisory_xact_lock(1)");
+    let id = service.admin.submit("table-diff", body.clone());
+    site.n2.wait_for_blocked();
+    service
+        .admin
+        .post(&format!("tasks/{id}/cancel"), json!({}))
+        .is(202);
+    service.admin.ended(&id);
+    drop(closed);
+    assert_eq!(
+        service.admin.run("table-diff", body, "different")["differing_rows"],
+        3
+    );
+    assert!(service.process.text().contains("resuming after"));
+}

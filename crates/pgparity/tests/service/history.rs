@@ -129,18 +129,35 @@ fn tasks_go_when_they_are_older_than_the_limit() {
     let site = Site::new();
     site.n2.sql(DRIFT);
     let service = site.start();
-    let [old, recent] = [31, 29].map(|days| {
-        let task = service.admin.run("table-diff", orders(), "different");
-        let age = "update tasks set queued_at = queued_at - ? * 86400 where id = ?";
+    let run = || service.admin.run("table-diff", orders(), "different");
+    let age = |task: &Value, days: u32| {
+        let sql = "update tasks set queued_at = queued_at - ? * 86400 where id = ?";
         let db = rusqlite::Connection::open(store(&site)).unwrap();
-        db.execute(age, (days, text(&task["task_id"]))).unwrap();
-        task
+        db.execute(sql, (days, text(&task["task_id"]))).unwrap();
+    };
+    let goes = |task: &Value| {
+        wait_until("the old file to go", || {
+            !Path::new(text(&task["files"][0])).exists()
+        })
+    };
+    let [old, recent] = [run(), run()];
+    age(&old, 31);
+    age(&recent, 29);
+    let new = run();
+    goes(&old);
+    assert_eq!(service.admin.tasks(""), [new.clone(), recent.clone()]);
+
+    // Nobody calls again.
+    age(&recent, 2);
+    age(&new, 31);
+    service.process.signal("SIGTERM");
+    service.process.wait();
+    let service = site.start();
+    goes(&new);
+    assert!(service.admin.tasks("").is_empty());
+    wait_until("its metrics to go", || {
+        service.admin.metric("check_differing_rows", &[]).is_none()
     });
-    let new = service.admin.run("table-diff", orders(), "different");
-    wait_until("the old file to go", || {
-        !Path::new(text(&old["files"][0])).exists()
-    });
-    assert_eq!(service.admin.tasks(""), [new, recent]);
 }
 
 #[test]

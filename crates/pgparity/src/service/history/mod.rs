@@ -1,5 +1,6 @@
 //! The task history. It holds verdicts and counts, and never rows or passwords.
 
+mod retention;
 mod standing;
 mod store;
 mod task;
@@ -7,7 +8,6 @@ mod task;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 use serde_json::{json, to_string};
@@ -18,7 +18,7 @@ use store::{Fallible, Presence};
 pub use task::{Origin, Status, Task, context};
 
 use super::locked;
-use crate::config::{self, Settings};
+use crate::config::Settings;
 use crate::error::{Error, Kind, Result};
 use crate::job::Outcome;
 use crate::verdict::Verdict;
@@ -97,44 +97,6 @@ impl History {
             sql,
             params![origins, query.job, status, query.before, query.limit],
         )
-    }
-
-    /// Removes what is past the limits, among the tasks that came the way that `newest` did. So a
-    /// command never removes a service's tasks, and the files of a command are left to its user.
-    pub fn prune(&self, newest: &Task, limits: &config::History) -> Result<()> {
-        let sql = "delete from tasks
-                   where process is null and number in (
-                       select number from tasks
-                       where series = ?1 and ?2 > 0 and number <= (
-                           select number from tasks where series = ?1 order by number desc limit 1 offset ?2)
-                       union all
-                       select number from tasks
-                       where source = ?3 and number < (
-                           select number from tasks where queued_at >= ?4 order by number limit 1))
-                   returning json_array(json(task), directory)";
-        let oldest = match limits.max_days {
-            0 => 0,
-            days => Timestamp::now().as_second() - i64::from(days) * 86_400,
-        };
-        let source = newest.origin.source();
-        let removed: Vec<(Task, Option<PathBuf>)> = self.select(
-            sql,
-            params![series(newest), limits.max_tasks, source, oldest],
-        )?;
-        for (task, directory) in removed.iter().filter(|_| newest.origin != Origin::Command) {
-            task.files
-                .iter()
-                .for_each(|file| _ = std::fs::remove_file(file));
-            directory
-                .iter()
-                .for_each(|own| _ = std::fs::remove_dir_all(own));
-        }
-        if let Origin::Api(caller) = &newest.origin {
-            let sql = "delete from standings where source = 'api' and (finished_at < ?2
-                       or caller = ?1 and job not in (select job from tasks where series = ?3))";
-            self.with(|db| Ok(db.execute(sql, params![caller, oldest, series(newest)])?))?;
-        }
-        Ok(())
     }
 
     /// Brings the standing of a finished task's job up to date.
