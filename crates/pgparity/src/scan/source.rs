@@ -14,6 +14,8 @@ use crate::sql::Sql;
 const SMALLEST_RANGE: u64 = 8 << 20;
 const LARGEST_RANGE: u64 = 256 << 20;
 
+/// Each range opens and plans every partition, which must be outweighed by so many bytes to read.
+const COST_OF_A_PARTITION: u64 = 256 << 10;
 const MANY_PARTITIONS: u64 = 64;
 
 /// Under a limit on the rate, about so many ranges are read each second.
@@ -37,15 +39,9 @@ impl Cut {
         let bytes = relations.iter().map(|r| r.bytes).max().unwrap_or(0);
         let connections = connections as u64;
         let even_share = bytes.div_ceil(LARGEST_RANGE).next_multiple_of(connections);
-        // Each statement plans every partition, so with many of them a connection gets one range.
-        let turns = if relations.iter().any(|r| r.partitions > MANY_PARTITIONS) {
-            1
-        } else {
-            2
-        };
-        let for_speed = even_share
-            .max(turns * connections)
-            .min(bytes / SMALLEST_RANGE);
+        let partitions = relations.iter().map(|r| r.partitions).max().unwrap_or(0);
+        let smallest = SMALLEST_RANGE.max(partitions * COST_OF_A_PARTITION);
+        let for_speed = even_share.max(2 * connections).min(bytes / smallest);
         let for_rate = scan.manners.max_rate.map_or(0, |rate| {
             let ranges = (most_rows(scan.table) * RANGES_A_SECOND).div_ceil(rate);
             ranges.min(pages.iter().copied().max().unwrap_or(0))
