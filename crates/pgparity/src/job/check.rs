@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::link::{self, Link, State};
 use crate::node::{self, Session};
+use crate::tree::preflight;
 use crate::verdict::Verdict;
 use crate::{parallel, text};
 
@@ -46,7 +47,15 @@ impl Task for Check {
         for (at, (session, survey)) in sessions.iter_mut().zip(&surveys).enumerate() {
             let touches = |link: &&Link| link.source == Some(at) || link.target == at;
             lacks.extend(survey.lacks(session, &links.iter().filter(touches).collect::<Vec<_>>()));
+            let for_trees = preflight::of_node(session, &cx.settings).unwrap_or_else(|e| vec![e]);
+            lacks.extend(for_trees.into_iter().map(|error| Lack {
+                feature: Feature::Trees,
+                node: session.name().to_owned(),
+                problem: error.message,
+                remedy: error.help.unwrap_or_default(),
+            }));
         }
+        cx.check_cancel()?;
         let surveyed = sessions.iter().zip(&surveys);
         let warnings = collation::warnings(surveyed.map(|(s, v)| (s.name(), &v.collations[..])));
         let findings = Findings {

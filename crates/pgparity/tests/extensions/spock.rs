@@ -43,7 +43,8 @@ fn under_two_way_load_only_planted_rows_are_reported() {
     assert_identical(&cli, &TABLES[..3]);
     let planted = plant(&n2);
     assert_exactly(&cli, &planted);
-    assert_exactly(&cli![reader(&n1), reader(&n2)], &planted);
+    let output = cli![reader(&n1), reader(&n2)].run(&["table-diff", TABLES[0]]);
+    assert_eq!(reported(&output.exits(1), "aid"), planted);
 }
 
 #[test]

@@ -34,6 +34,7 @@ fn a_reader_is_told_each_missing_grant_and_sees_the_links() {
         .says(&format!("PostgreSQL {}.", n1.major()))
         .says("may not read public.hidden")
         .says("BYPASSRLS")
+        .says("REPLICATION;")
         .says("may not write public.t")
         .says("may not keep triggers from firing");
     assert_eq!(

@@ -128,8 +128,11 @@ fn until_leaves_out_rows_that_are_newer_on_every_node() {
         [&n1, &n2],
         "update t set secret = inet_server_port() where id = 2",
     );
-    let output = cli.run(&["table-diff", "t", "--until", &until]).exits(1);
-    assert_eq!(reported(&output, "id"), [1].into());
+    cli.run(&["mtree", "build", "t"]).exits(0);
+    for command in [&["table-diff"][..], &["mtree", "table-diff"]] {
+        let output = cli.run(&[command, &["t", "--until", &until]].concat());
+        assert_eq!(reported(&output.exits(1), "id"), [1].into());
+    }
     cli.run(&["table-diff", "t", "--until", "yesterday"])
         .exits(2)
         .says("RFC 3339");

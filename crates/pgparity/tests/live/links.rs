@@ -192,6 +192,10 @@ fn what_a_link_withholds_is_no_difference() {
     let output = cli.run(&DIFF).exits(1);
     assert_eq!(reported(&output, "id"), [50].into());
     assert!(!output.diff_file().to_string().contains("secret 50"));
+
+    cli![n1, n2].run(&["mtree", "build", "t"]).exits(0);
+    let by_trees = cli![n1, n2].run(&["mtree", "table-diff", "t"]).exits(1);
+    assert_eq!(reported(&by_trees, "id"), [50].into());
 }
 
 #[test]

@@ -113,9 +113,13 @@ pub fn assert_identical(cli: &Cli, tables: &[&str]) {
     }
 }
 
+/// By a scan, and by trees that are built under the load.
 pub fn assert_exactly(cli: &Cli, planted: &BTreeSet<i64>) {
-    for _ in 0..runs() {
-        let output = cli.run(&["table-diff", TABLES[0]]).exits(1);
-        assert_eq!(reported(&output, "aid"), *planted, "{output}");
+    cli.run(&["mtree", "build", TABLES[0]]).exits(0);
+    for command in [&["table-diff"][..], &["mtree", "table-diff"]] {
+        for _ in 0..runs() {
+            let output = cli.run(&[command, &TABLES[..1]].concat()).exits(1);
+            assert_eq!(reported(&output, "aid"), *planted, "{output}");
+        }
     }
 }
