@@ -58,7 +58,6 @@ fn admit(session: &mut Session, relation: &Relation, request: &Request) -> Resul
             .admit_sql(&format!("the definition of {}", relation.name))?;
     }
     if let Some(filter) = &request.filter {
-        session.node.admit_sql("the table filter")?;
         filter.check(session, relation)?;
     }
     let needs_commits = request.until.is_some() || request.against_origin.is_some();

@@ -127,7 +127,12 @@ impl Request {
             Some(known.map_or(typed, |(_, name)| name))
         };
         let named = names.contains(&typed).then_some(typed);
-        if let Some(name) = named.or_else(by_link).or_else(by_number) {
+        let by_word = || {
+            origins()
+                .any(|(_, name)| link::names_origin(name, typed))
+                .then_some(typed)
+        };
+        if let Some(name) = named.or_else(by_link).or_else(by_number).or_else(by_word) {
             return Ok(Some(name.to_owned()));
         }
         names.sort_unstable();
@@ -140,10 +145,15 @@ impl Request {
 /// The numbers that a node stamps on the commits of an origin. Its own have zero.
 fn origin_numbers(table: &Table, node: usize, origin: &str) -> Vec<u32> {
     let own = (origin == "local" || origin == table.nodes[node]).then_some(0);
+    let is_connected = |name: &str| table.nodes.iter().any(|node| node == name);
+    let is_meant = |name| {
+        name == origin
+            || (!is_connected(name) && !is_connected(origin) && link::names_origin(name, origin))
+    };
     let named = table
         .replication
         .origins(node)
-        .filter(|(_, name)| *name == origin);
+        .filter(|(_, name)| is_meant(*name));
     (named
         .map(|(number, _)| number)
         .chain(own)

@@ -77,11 +77,6 @@ impl Target {
         node::connect_all(&nodes, &cx.cancel)
     }
 
-    /// See [`Node::admit_sql`].
-    pub fn admit_sql(node: &Node, what: &str) -> Result<()> {
-        node.admit_sql(what)
-    }
-
     fn dbname(&self) -> Option<&str> {
         self.dbname.as_deref().filter(|name| !name.is_empty())
     }

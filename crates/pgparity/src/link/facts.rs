@@ -74,7 +74,7 @@ pub fn read(session: &mut Session) -> Result<Facts> {
             'subscriptions', array(
                 select json_build_object(
                     'mechanism', 'native', 'oid', s.oid::int8, 'name', subname, 'slot', subslotname,
-                    'enabled', subenabled, 'working', w.received is not null,
+                    'enabled', subenabled, 'working', w.received is not null or pg_is_in_recovery(),
                     'forwards_origins', {forwards}, 'sets', subpublications, 'received', w.received)
                 from pg_subscription s, lateral (
                     select max(coalesce(received_lsn, '0/0') - '0/0') as received

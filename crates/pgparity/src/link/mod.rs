@@ -172,3 +172,12 @@ pub fn hops_from<'a>(
     }
     hops
 }
+
+/// Whether an origin is that of a node which is not connected. The origin then goes by the name of
+/// its subscription, which by custom has the node's name as a word.
+pub fn names_origin(origin: &str, node: &str) -> bool {
+    origin.match_indices(node).any(|(at, _)| {
+        !origin[..at].ends_with(char::is_alphanumeric)
+            && !origin[at + node.len()..].starts_with(char::is_alphanumeric)
+    })
+}

@@ -120,8 +120,10 @@ impl Topology {
         if questions.is_empty() {
             return Ok(None);
         }
+        // A nested loop would list a publication's tables again for each of ours.
         let query = sql!(
-            "with family as materialized (
+"set local enable_nestloop = {few};
+             with family as materialized (
                  select place - 1 as place, c.oid as whole, p.oid as part, n.nspname, p.relname, kin.inside
                  from unnest({schemas}::name[], {names}::name[]) with ordinality wanted(schema, name, place),
                  lateral (select oid from pg_class where relname = wanted.name
@@ -135,7 +137,8 @@ impl Topology {
              {questions}",
             schemas = ArrayText::of(tables.iter().map(|t| &t.schema)),
             names = ArrayText::of(tables.iter().map(|t| &t.table)),
-            questions = Sql::join(questions, " union all "),
+            few = tables.len() == 1,
+questions = Sql::join(questions, " union all "),
         );
         session.transact(Access::Read, &query).map(Some)
     }

@@ -90,7 +90,7 @@ pub fn digest(
         None => sql!("true"),
     };
     let bucket = bucket_of(source, totals.grouping.mask);
-    let todo: Vec<_> = (0..source.cut.ranges)
+    let todo: Vec<_> = (0..source.cut.ranges())
         .filter(|range| !totals.done.contains(range))
         .collect();
     let label = format!("scanning {}", source.table.name);

@@ -2,7 +2,7 @@
 
 use crate::catalog::{Relation, user_search_path};
 use crate::error::{Error, Kind, Result};
-use crate::job::Target;
+
 use crate::node::Session;
 use crate::sql;
 use crate::sql::{Ident, Sql};
@@ -51,7 +51,7 @@ impl Filter {
     /// would slip out of the parentheses that [`rows`](Self::rows) puts around it, but cannot fit
     /// in both of the places tried here.
     pub fn check(&self, session: &mut Session, relation: &Relation) -> Result<()> {
-        Target::admit_sql(&session.node, "the table filter")?;
+        session.node.admit_sql("the table filter")?;
         session.script(&user_search_path(session))?;
         let (source, condition) = (relation.source(), self.condition());
         for trial in [

@@ -76,7 +76,7 @@ impl<'a> Lanes<'a> {
         connections: usize,
         files: Vec<String>,
     ) -> Self {
-        let helpers = connections.min(source.cut.ranges as usize) - 1;
+        let helpers = connections.min(source.cut.ranges() as usize) - 1;
         Self {
             cx,
             source,

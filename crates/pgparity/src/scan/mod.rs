@@ -1,14 +1,16 @@
 //! Locating suspects by reading the whole table.
 //!
 //! Each node groups its rows by a hash of the key and returns one digest per bucket. For the
-//! buckets that differ, a second pass returns each row's key and hash. Neither pass sorts, uses an
-//! index or depends on a collation.
+//! buckets that differ, a second pass returns each row's key and hash. Neither pass sorts or depends
+//! on a collation.
 //!
-//! Both passes read ranges of pages, under one snapshot or, where that would last too long, as
-//! slices with a transaction each. A row that nobody writes stays on its page, so slices still meet
-//! it exactly once; a row that is written can be missed or met twice, and at worst becomes a suspect.
+//! Both passes read ranges of pages under one snapshot or, where that would last too long, slices
+//! with a transaction each: ranges of keys if the index can be trusted, and else of pages. A row that
+//! nobody writes stays in its slice, so it is met exactly once; a row that is written can be missed
+//! or met twice, and at worst becomes a suspect.
 
 mod buckets;
+mod cut;
 mod filter;
 mod lanes;
 mod pace;
@@ -30,9 +32,10 @@ use crate::node::Session;
 use crate::sql::Sql;
 use crate::suspect::{Coverage, KeyOf, Keys, Suspects};
 use buckets::{Buckets, Digests};
+use cut::Cut;
 use lanes::Lanes;
 use resume::{Bookmark, Plan};
-use source::{Cut, Source};
+use source::Source;
 
 /// A larger table takes so long that one snapshot would hold vacuum back.
 const SLICE_ABOVE: u64 = 8 << 30;
@@ -97,16 +100,17 @@ pub fn locate<T>(
         .starts_in_slices()
         .then(|| Bookmark::new(cx, sessions, &scan, &files));
     let saved = bookmark.as_ref().filter(|_| scan.manners.resume);
-    let (plan, mut digests) = saved
-        .map_or(Ok(None), |b| b.load(nodes))?
-        .unwrap_or_else(|| {
+    let (plan, mut digests) = match saved.map_or(Ok(None), |b| b.load(&scan))? {
+        Some(saved) => saved,
+        None => {
             let plan = Plan {
                 started: Timestamp::now(),
                 seed: fastrand::u64(..),
-                cut: Cut::new(&scan, connections),
+                cut: Cut::new(sessions, &scan, connections)?,
             };
             (plan, Digests::new(Buckets::for_table(table), nodes))
-        });
+        }
+    };
     let recipe = Recipe::new(table, plan.seed);
     let source = Source::new(scan, &recipe, plan.cut.clone());
 

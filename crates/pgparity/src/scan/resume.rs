@@ -1,4 +1,4 @@
-//! The file from which a scan in slices goes on. It holds digests, and no rows or keys.
+//! The file from which a scan in slices goes on. It holds digests and the slices' bounds, and no rows.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Scan;
 use super::buckets::Digests;
-use super::source::Cut;
+use super::cut::Cut;
 use crate::context::Context;
 use crate::digest::Recipe;
 use crate::error::{Error, Result};
@@ -70,6 +70,7 @@ impl Bookmark {
             "the table's files": files,
             "the columns": Recipe::new(table, 0).row_hash().as_str(),
             "the key": table.key_names(),
+        "the masks": table.masked,
             "the choice of rows": (scan.filter.map(|f| f.text()), conditions.collect::<Vec<_>>(), scan.sample),
         });
         Self {
@@ -80,7 +81,7 @@ impl Bookmark {
     }
 
     /// What an earlier scan saved, if it asked the same of the same files.
-    pub fn load(&self, nodes: usize) -> Result<Option<(Plan, Digests)>> {
+    pub fn load(&self, scan: &Scan) -> Result<Option<(Plan, Digests)>> {
         let path = self.path.display();
         let text = match std::fs::read(&self.path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
@@ -111,8 +112,8 @@ impl Bookmark {
             );
             return Ok(None);
         }
-        let Cut { ranges, pages } = &saved.plan.cut;
-        if *ranges == 0 || pages.len() != nodes || !saved.digests.is_for(nodes) {
+        let ranges = saved.plan.cut.ranges();
+        if !saved.plan.cut.fits(scan) || !saved.digests.is_for(scan.table.nodes.len()) {
             return Err(unusable("it is damaged".into()));
         }
         log::info!(

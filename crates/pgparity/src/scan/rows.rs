@@ -1,22 +1,20 @@
 //! The second pass: the key and hash of each row in the buckets that differ.
 
+use std::ops::ControlFlow;
 use std::sync::Mutex;
 
 use super::buckets::{self, Differing};
 use super::{Lanes, Source};
 use crate::context::{Context, Unit};
 use crate::error::Result;
-use crate::node::{Session, copy};
+
 use crate::sql;
 use crate::sql::{Ident, Sql};
-use crate::suspect::{Hashed, Keys, Matcher};
+use crate::suspect::{Hashed, Keys, Matcher, read_in_step};
 
 /// The memory for unmatched keys when few rows differ, and when any number may.
 const SPARSE_BUDGET: usize = 14 << 20;
 const DENSE_BUDGET: usize = 72 << 20;
-
-/// Rows that a lane reads from each node between turns at the matcher.
-const BATCH: usize = 512;
 
 /// Nodes whose rows lie in different orders leave many keys unmatched for a while. When those
 /// outgrow the budget, the last buckets are put off to another pass.
@@ -81,55 +79,31 @@ pub fn match_some(
         Unit::Rows,
         total,
     );
-    lanes.each_range(&Vec::from_iter(0..source.cut.ranges), |sessions, range| {
-        for (node, session) in sessions.iter_mut().enumerate() {
-            let query = sql!(
-                "copy (select {columns} from {rows} where {condition}) to stdout",
-                columns,
-                rows = source.range(node, range),
-                condition,
-            );
-            session.send(&query, &[])?;
-        }
-        stream(sessions, &matching)?;
-        step.add(total / source.cut.ranges);
-        Ok(0)
-    })?;
+    lanes.each_range(
+        &Vec::from_iter(0..source.cut.ranges()),
+        |sessions, range| {
+            for (node, session) in sessions.iter_mut().enumerate() {
+                let query = sql!(
+                    "copy (select {columns} from {rows} where {condition}) to stdout",
+                    columns,
+                    rows = source.range(node, range),
+                    condition,
+                );
+                session.send(&query, &[])?;
+            }
+            _ = read_in_step(sessions, |batch| {
+                let mut matching = matching.lock().expect("no panic holds the lock");
+                batch
+                    .each(|node, row| matching.add(node, row))
+                    .map(ControlFlow::Continue)
+            })?;
+            step.add(total / source.cut.ranges());
+            Ok(0)
+        },
+    )?;
 
     let matching = matching.into_inner().expect("no panic holds the lock");
     differing.buckets.drain(..matching.buckets.len());
     matching.matcher.finish(keys, |_| true);
-    Ok(())
-}
-
-/// Reads the nodes' answers in step, so that equal rows meet soon after they arrive.
-fn stream(sessions: &mut [Session], matching: &Mutex<Matching>) -> Result<()> {
-    for session in sessions.iter_mut() {
-        session.receive()?;
-    }
-    let mut batches = vec![Vec::new(); sessions.len()];
-    let mut open = vec![true; sessions.len()];
-    while open.contains(&true) {
-        for (node, session) in sessions.iter_mut().enumerate() {
-            batches[node].clear();
-            for _ in 0..if open[node] { BATCH } else { 0 } {
-                let Some(row) = session.copy_row()? else {
-                    open[node] = false;
-                    break;
-                };
-                batches[node].extend_from_slice(&row);
-            }
-        }
-        let mut matching = matching.lock().expect("no panic holds the lock");
-        for (node, batch) in batches
-            .iter()
-            .enumerate()
-            .filter(|(_, batch)| !batch.is_empty())
-        {
-            for line in copy::line(batch)?.split('\n') {
-                matching.add(node, Hashed::parse(line)?);
-            }
-        }
-    }
     Ok(())
 }

@@ -161,19 +161,19 @@ fn against_origin_finds_what_a_lost_node_sent_to_only_one_survivor() {
     for (node, link) in [(&n1, &to_n1), (&n2, &to_n2)] {
         node.sql(&format!("alter subscription {} disable", link.name));
         node.sql(&format!(
-            "alter subscription {} rename to from_n3",
-            link.name
+            "alter subscription {} rename to {}_from_n3",
+            link.name, node.name
         ));
     }
 
     let cli = cli![n1, n2];
     let output = cli
-        .run(&["table-diff", "t", "--against-origin", "from_n3"])
+        .run(&["table-diff", "t", "--against-origin", "n3"])
         .exits(1);
     assert_eq!(reported(&output, "id"), [2].into());
     assert_eq!(
         output.diff_file()["summary"]["against_origin_resolved"],
-        "from_n3"
+        "n3"
     );
     let own = cli
         .run(&["table-diff", "t", "--against-origin", "n1"])

@@ -15,7 +15,19 @@ fn through_a_subscription_only_planted_rows_are_reported() {
     let cli = cli![n1, n2];
     let _load = Load::on(&n1, &[]);
     assert_identical(&cli, &TABLES);
-    assert_exactly(&cli, &plant(&n2));
+    let planted = plant(&n2);
+    assert_exactly(&cli, &planted);
+    for key in ["aid", "aid,bid"] {
+        let in_slices = cli.run(&[
+            "table-diff",
+            TABLES[0],
+            "--key",
+            key,
+            "--max-rate",
+            "400000",
+        ]);
+        assert_eq!(reported(&in_slices.exits(1), "aid"), planted);
+    }
 
     // Over a slow network, single reads would hardly ever catch the same version twice.
     let [(far1, n1_far), (far2, n2_far)] = [&n1, &n2].map(Db::proxied);

@@ -192,3 +192,27 @@ fn a_query_that_a_standby_cancels_is_retried() {
         assert_eq!(reported(&output, "id"), [5].into());
     }
 }
+
+#[test]
+fn slices_of_keys_or_of_pages_leave_no_row_out() {
+    // Only the first has an index that no collation orders, and that is the same on both nodes.
+    for keys in [["id, at"; 2], ["id, at", "at, id"], ["word"; 2]] {
+        let [n1, n2] = nodes();
+        for (node, key, order) in [(&n1, keys[0], "g"), (&n2, keys[1], "md5(g::text)")] {
+            node.sql(&format!(
+                "create table t (id int, at timestamptz, word text, n int, primary key ({key}));
+                 insert into t select g / 100, to_timestamp(g % 100), g, g
+                 from generate_series(1, 3000) g order by {order};
+                 analyze t"
+            ));
+        }
+        let (cli, args) = (cli![n1, n2], ["table-diff", "t", "--max-rate", "10000"]);
+        cli.run(&args).exits(0).says("3,000 rows");
+        n2.sql(
+            "insert into t values (-1, '-infinity', '', -1), (99, 'infinity', 'z', 9999);
+             delete from t where n in (1000, 1001, 1002, 2001)",
+        );
+        let found = reported(&cli.run(&args).exits(1), "n");
+        assert_eq!(found, [-1, 1000, 1001, 1002, 2001, 9999].into());
+    }
+}

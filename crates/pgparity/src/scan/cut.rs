@@ -1,0 +1,170 @@
+//! Cutting a table into ranges that together hold every row.
+
+use serde::{Deserialize, Serialize};
+
+use super::Scan;
+use crate::catalog::{Relation, Table, ValueKind};
+use crate::error::Result;
+use crate::node::{Columns, Session};
+use crate::sql;
+use crate::sql::{Ident, Sql};
+
+/// A range is large enough to outweigh its round trip and its digests, and small enough to show
+/// progress.
+const SMALLEST_RANGE: u64 = 8 << 20;
+const LARGEST_RANGE: u64 = 256 << 20;
+
+/// Each range opens and plans every partition, which must be outweighed by so many bytes to read.
+const COST_OF_A_PARTITION: u64 = 256 << 10;
+
+/// Under a limit on the rate, about so many ranges are read each second, up to a number.
+const RANGES_A_SECOND: u64 = 10;
+const MOST_PACED_RANGES: u64 = 20_000;
+
+/// The sample from which the bounds of key ranges are picked.
+const SAMPLED_BYTES_A_RANGE: u64 = 32 << 10;
+const LEAST_SAMPLED_BYTES: u64 = 8 << 20;
+const MOST_SAMPLED_ROWS: f64 = 200_000.0;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cut {
+    /// Range `i` is the same fraction of each node's pages, and of each partition's. The last range
+    /// has no end.
+    Pages { ranges: u64, pages: Vec<u64> },
+    /// The key that starts each range but the first. All nodes then read a row at the same moment, so
+    /// however long the scan takes, only rows in flight differ.
+    Keys {
+        columns: Vec<String>,
+        bounds: Vec<Vec<String>>,
+    },
+}
+
+impl Cut {
+    /// It may ask a node, within the session's open transaction.
+    pub fn new(sessions: &mut [Session], scan: &Scan, connections: usize) -> Result<Self> {
+        let relations = &scan.table.relations;
+        let most = |size: fn(&Relation) -> u64| relations.iter().map(size).max().unwrap_or(0);
+        let (bytes, connections) = (most(|r| r.bytes), connections as u64);
+        let even_share = bytes.div_ceil(LARGEST_RANGE).next_multiple_of(connections);
+        let smallest = SMALLEST_RANGE.max(most(|r| r.partitions) * COST_OF_A_PARTITION);
+        let for_speed = even_share.max(2 * connections).min(bytes / smallest);
+        let paced = |rate| (most(|r| r.rows) * RANGES_A_SECOND).div_ceil(rate);
+        let for_rate = scan
+            .manners
+            .max_rate
+            .map_or(0, paced)
+            .min(MOST_PACED_RANGES);
+        if let Some(columns) = walkable_key(scan) {
+            let largest = (0..relations.len()).max_by_key(|&node| relations[node].bytes);
+            let node = largest.unwrap_or(0);
+            let ranges = for_speed.max(for_rate).max(1);
+            let bounds = bounds(&mut sessions[node], &relations[node], &columns, ranges)?;
+            return Ok(Self::Keys { columns, bounds });
+        }
+        let ranges = match scan.is_of_heaps() {
+            true => for_speed.max(for_rate.min(most(|r| r.pages))).max(1),
+            false => 1,
+        };
+        let pages = relations.iter().map(|r| r.pages).collect();
+        Ok(Self::Pages { ranges, pages })
+    }
+
+    pub fn ranges(&self) -> u64 {
+        match self {
+            Self::Pages { ranges, .. } => *ranges,
+            Self::Keys { bounds, .. } => bounds.len() as u64 + 1,
+        }
+    }
+
+    /// Whether it can cut the table, as one from a file may not.
+    pub fn fits(&self, scan: &Scan) -> bool {
+        match self {
+            Self::Pages { ranges, pages } => *ranges > 0 && pages.len() == scan.table.nodes.len(),
+            Self::Keys { columns, bounds } => {
+                walkable_key(scan).as_ref() == Some(columns)
+                    && bounds.iter().all(|bound| bound.len() == columns.len())
+            }
+        }
+    }
+
+    /// The conditions that a node's rows in a range meet.
+    pub fn conditions(&self, table: &Table, node: usize, range: u64) -> impl Iterator<Item = Sql> {
+        let edge = |operator: &'static str, range: u64| {
+            let operator = Sql::trusted(operator);
+            let (place, start) = match self {
+                Self::Pages { ranges, pages } => {
+                    let tid = format!("({},0)", pages[node] * range / ranges);
+                    (sql!("ctid"), sql!("{tid}::pg_catalog.tid", tid))
+                }
+                Self::Keys { columns, bounds } => {
+                    let declared = columns
+                        .iter()
+                        .filter_map(|c| table.relations[node].column(c));
+                    let values = declared.zip(&bounds[range as usize - 1]);
+                    let values = values.map(|(column, text)| column.parse(&sql!("{text}", text)));
+                    (names(columns), Sql::list(values))
+                }
+            };
+            sql!("({place}) {operator} ({start})", place, operator, start)
+        };
+        let lower = (range > 0).then(|| edge(">=", range));
+        let upper = (range + 1 < self.ranges()).then(|| edge("<", range + 1));
+        lower.into_iter().chain(upper)
+    }
+}
+
+fn names(columns: &[String]) -> Sql {
+    Sql::list(columns.iter().map(|name| Ident(name)))
+}
+
+/// The key's columns in the order of its index, if a scan in slices is to follow that. It does not
+/// where a change of collation could have damaged an index that it would use, nor where the bounds
+/// would put masked values in a file.
+fn walkable_key(scan: &Scan) -> Option<Vec<String>> {
+    use ValueKind::*;
+    let table = scan.table;
+    let is_plain = |&at: &usize| {
+        !matches!(table.columns[at].kind, Text | Jsonb | Other | Mixed)
+            && !table.masked.contains(&at)
+    };
+    let reads_text = |relation| {
+        scan.filter
+            .is_some_and(|filter| filter.reads_text(relation))
+    };
+    let order = &table.key_index(0)?.columns;
+    let is_shared = |node| {
+        table
+            .key_index(node)
+            .is_some_and(|index| index.columns == *order)
+    };
+    let walkable = scan.starts_in_slices()
+        && table.key.iter().all(is_plain)
+        && (0..table.nodes.len()).all(is_shared)
+        && !table.relations.iter().any(reads_text);
+    walkable.then(|| order.iter().map(|column| column.name.clone()).collect())
+}
+
+/// Keys that part a sample of the rows into about so many equal ranges, in order.
+fn bounds(
+    session: &mut Session,
+    relation: &Relation,
+    columns: &[String],
+    ranges: u64,
+) -> Result<Vec<Vec<String>>> {
+    let bytes = (ranges * SAMPLED_BYTES_A_RANGE).max(LEAST_SAMPLED_BYTES);
+    let of_pages = (bytes as f64 / relation.bytes as f64).min(1.0);
+    let of_rows = (MOST_SAMPLED_ROWS / (relation.rows as f64 * of_pages)).min(1.0);
+    let query = sql!(
+        "select {key} from {source} tablesample pg_catalog.system ({percent}::pg_catalog.float4)
+         where pg_catalog.random() < {of_rows}::pg_catalog.float8 order by {key}",
+        key = names(columns),
+        source = relation.source(),
+        percent = (100.0 * of_pages).to_string(),
+        of_rows = of_rows.to_string(),
+    );
+    let sample = session.query(&query, &[])?;
+    let step = sample.len().div_ceil(ranges as usize).max(1);
+    let key = |row: pq::Row| (0..columns.len()).map(|at| row.parse(at)).collect();
+    sample.iter().step_by(step).skip(1).map(key).collect()
+}
