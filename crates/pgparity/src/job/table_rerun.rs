@@ -1,8 +1,33 @@
-//! Placeholder.
+//! `table-rerun`: compare only the rows of a diff file again.
 
-use super::{Outcome, Target, Task};
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::options::Seconds;
+use super::table_repair::file;
+use super::{Outcome, TableVerdict, Target, Task};
+use crate::compare::Comparison;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::repair::{self, DiffFile};
+use crate::report::{diff_file, summary, terminal};
+use crate::text;
+use crate::verdict::Verdict;
+
+const RESOLVED: &str = "All previously reported differences have been resolved.";
+
+/// What narrowed the first diff, and so holds for what remains of it.
+const INHERITED: [&str; 8] = [
+    "table_filter",
+    "effective_filter",
+    "until",
+    "against_origin",
+    "against_origin_resolved",
+    "origin_only",
+    "sample_percent",
+    "diff_row_limit_reached",
+];
 
 #[derive(
     Clone, Debug, Default, clap::Args, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
@@ -12,6 +37,19 @@ pub struct TableRerun {
     #[command(flatten)]
     #[serde(flatten)]
     pub target: Target,
+    /// The diff file whose rows to compare, from pgparity or ACE
+    #[arg(short = 'f', long, value_name = "FILE")]
+    #[schema(value_type = Option<String>)]
+    pub diff_file: Option<PathBuf>,
+    /// Wait at most this long for rows that are still being replicated [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    pub settle_timeout: Option<Seconds>,
+}
+
+impl TableRerun {
+    fn path(&self) -> Result<&PathBuf> {
+        file(&self.diff_file).ok_or_else(|| Error::input("--diff-file is required"))
+    }
 }
 
 impl Task for TableRerun {
@@ -19,7 +57,75 @@ impl Task for TableRerun {
         (&mut self.target, None)
     }
 
-    fn run(&self, _cx: &Context) -> Result<Outcome> {
-        Err(Error::input("this command is not built yet"))
+    fn validate(&self, _cx: &Context) -> Result<()> {
+        self.path().map(drop)
     }
+
+    fn run(&self, cx: &Context) -> Result<Outcome> {
+        let diff = DiffFile::open(self.path()?)?;
+        let nodes = diff.subject.nodes.clone();
+        let mut sessions = Target {
+            nodes,
+            ..self.target.clone()
+        }
+        .connect_to_compare(cx)?;
+        let (table, rows) = diff.load(cx, &mut sessions)?;
+        let timeout = self.settle_timeout.map(Into::into);
+        let comparison = repair::recheck(cx, &mut sessions, &diff, &table, &rows, timeout)?;
+        outcome(cx, &diff, &comparison, rows.count() as u64)
+    }
+}
+
+fn outcome(
+    cx: &Context,
+    diff: &DiffFile,
+    comparison: &Comparison,
+    checked: u64,
+) -> Result<Outcome> {
+    let mut summary = summary::of(comparison);
+    for key in INHERITED.into_iter().filter(|key| diff.says(key)) {
+        summary.insert(key.to_owned(), diff.summary[key].clone());
+    }
+    let remaining = comparison.differences.rows();
+    let has_rows = remaining > 0 || !comparison.unsettled.is_empty();
+    let file = has_rows
+        .then(|| diff_file::write(cx, comparison, &summary, "rerun-diffs"))
+        .transpose()?;
+    let (name, time) = (&comparison.table.name, text::seconds(comparison.elapsed));
+    let mut closing = terminal::pair_lines(comparison);
+    closing.extend(
+        file.iter()
+            .map(|path| format!("Diff report written to {}", path.display())),
+    );
+    let headline = match comparison.verdict {
+        Verdict::Done => {
+            closing.push(RESOLVED.to_owned());
+            format!(
+                "✔ RESOLVED  {name}  {} compared again  ({time})",
+                text::plural(checked, "row")
+            )
+        }
+        _ => terminal::headline(comparison),
+    };
+    let mut paragraphs = [vec![headline.clone()], terminal::details(comparison)?].concat();
+    paragraphs.extend(diff.is_partial().then(|| repair::MORE_REMAINS.to_owned()));
+    paragraphs.extend((!closing.is_empty()).then(|| closing.join("\n")));
+    let mut outcome = Outcome::new(comparison.verdict.clone(), paragraphs.join("\n\n"))
+        .with_summary(json!({
+            "table": name.to_string(),
+            "rows_rechecked": checked,
+            "differing_rows": remaining,
+            "diff_pairs": comparison.differences.pairs().count(),
+            "diff_file": file,
+            "diff_summary": summary,
+        }));
+    outcome.phrases = [vec![headline], closing].concat();
+    outcome.files.extend(file);
+    outcome.tables.push(TableVerdict {
+        table: name.to_string(),
+        verdict: comparison.verdict.clone(),
+        differing_rows: remaining,
+        duration: comparison.elapsed,
+    });
+    Ok(outcome)
 }

@@ -1,0 +1,255 @@
+//! Reading the rows of a diff file, ours or ACE's.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::json::{JsonFile, Members};
+use super::{DiffFile, value};
+use crate::catalog::{Column, Table, ValueKind};
+use crate::context::Context;
+use crate::error::Result;
+use crate::node::{Session, copy};
+use crate::repair::rows::{Rows, Seen, Stamp, key_of, same};
+use crate::repair::spool::Cursor;
+
+/// How much text goes to the server at a time, to be respelled.
+const BATCH_BYTES: usize = 2 << 20;
+
+#[derive(Default, Deserialize)]
+struct Metadata<'a> {
+    #[serde(borrow)]
+    commit_ts: Option<&'a serde_json::value::RawValue>,
+    #[serde(borrow)]
+    node_origin: Option<&'a serde_json::value::RawValue>,
+    copies: Option<u32>,
+}
+
+struct Reader<'a> {
+    table: &'a Table,
+    /// The file's columns, each with its position in the table unless it is left out.
+    names: Vec<(&'a str, Option<usize>)>,
+    places: HashMap<&'a str, usize>,
+    file: &'a DiffFile,
+    rows: Rows,
+    cursor: Cursor,
+    /// Rows that were read and not yet entered, with their stamps and copies.
+    lines: Vec<String>,
+    notes: Vec<(Stamp, Option<u32>)>,
+    bytes: usize,
+    /// Per row, how often each side of the present pair lists it.
+    listed: Vec<[u32; 2]>,
+    /// The rows that the file says two things about.
+    contradicted: Vec<usize>,
+}
+
+/// `columns` are the names that each row must have; the table may leave some of them out.
+pub fn read(
+    cx: &Context,
+    file: &DiffFile,
+    sessions: &mut [Session],
+    table: &Table,
+    columns: &[String],
+) -> Result<Rows> {
+    let place: HashMap<_, _> = table.columns.iter().map(|c| &c.name).zip(0..).collect();
+    let mut reader = Reader {
+        table,
+        names: (columns.iter().map(|c| (c.as_str(), place.get(c).copied()))).collect(),
+        places: columns.iter().map(String::as_str).zip(0..).collect(),
+        file,
+        rows: Rows::new(table),
+        cursor: Cursor::default(),
+        lines: Vec::new(),
+        notes: Vec::new(),
+        bytes: 0,
+        listed: Vec::new(),
+        contradicted: Vec::new(),
+    };
+    let mut json = JsonFile::open(&file.path)?;
+    let mut has_diffs = false;
+    json.object(|json, name| match name {
+        "diffs" => {
+            has_diffs = true;
+            json.object(|json, pair| reader.pair(cx, json, sessions, pair))
+        }
+        _ => json.skip(),
+    })?;
+    json.end()?;
+    if !has_diffs {
+        return Err(json.malformed("the file has no \"diffs\""));
+    }
+    for row in reader.contradicted {
+        reader
+            .rows
+            .seen_mut(row)
+            .iter_mut()
+            .for_each(|s| s.known = false);
+    }
+    Ok(reader.rows)
+}
+
+impl Reader<'_> {
+    fn pair(
+        &mut self,
+        cx: &Context,
+        json: &mut JsonFile,
+        sessions: &mut [Session],
+        name: &str,
+    ) -> Result<()> {
+        let nodes = &self.table.nodes;
+        let split = |(at, _)| [&name[..at], &name[at + 1..]];
+        let is_pair = |[a, b]: &[&str; 2]| a != b && [a, b].iter().all(|n| self.file.names(n));
+        let names = (name.match_indices('/').map(split).find(is_pair))
+            .ok_or_else(|| json.malformed(format!("{name:?} is not a pair of the file's nodes")))?;
+        let [Some(left), Some(right)] = names.map(|name| nodes.iter().position(|n| n == name))
+        else {
+            return json.skip();
+        };
+        let pair = [left, right];
+        self.rows.pairs.push(pair.into());
+        json.object(|json, member| match member {
+            "rows" => json.object(|json, holder| {
+                let side =
+                    (pair.iter().position(|&node| nodes[node] == holder)).ok_or_else(|| {
+                        json.malformed(format!("{holder:?} is not in the pair {name}"))
+                    })?;
+                let session = &mut sessions[pair[side]];
+                json.array(|json| {
+                    json.members(|members| self.parse(pair[side], members))?;
+                    if self.bytes > BATCH_BYTES {
+                        cx.check_cancel()?;
+                        self.enter(session, pair, side)?;
+                    }
+                    Ok(())
+                })?;
+                self.enter(session, pair, side)
+            }),
+            _ => json.skip(),
+        })?;
+        self.infer_unlisted(pair);
+        Ok(())
+    }
+
+    fn column(&self, node: usize, at: usize) -> &Column {
+        let (columns, name) = (
+            &self.table.relations[node].columns,
+            &self.table.columns[at].name,
+        );
+        let in_place = columns.get(at).filter(|column| column.name == *name);
+        (in_place.or_else(|| self.table.relations[node].column(name)))
+            .expect("every node has the compared columns")
+    }
+
+    fn parse(&mut self, node: usize, Members(members): Members) -> Result<(), String> {
+        const CHANGED: &str = "the table's columns are not those that were compared; compare again";
+        let mut values: Vec<Option<Option<Cow<str>>>> = vec![None; self.table.columns.len()];
+        let mut metadata = Metadata::default();
+        let mut length = 0;
+        for (guess, (name, json)) in members.iter().enumerate() {
+            let in_place = self.names.get(guess).filter(|(known, _)| known == name);
+            match in_place.or_else(|| self.places.get(&**name).map(|&at| &self.names[at])) {
+                Some(&(_, Some(at))) => {
+                    let (column, kind) = (self.column(node, at), self.table.columns[at].kind);
+                    let text = value::text(json.get(), column, kind).map_err(|()| {
+                        format!(
+                            "the value of {name:?} is not one of type {}",
+                            column.type_name
+                        )
+                    })?;
+                    length += json.get().len() + 1;
+                    values[at] = Some(text);
+                }
+                Some(_) => {}
+                None if name == "_spock_metadata_" => {
+                    let parsed: Option<_> = serde_json::from_str(json.get())
+                        .map_err(|_| "the row's _spock_metadata_ is malformed")?;
+                    metadata = parsed.unwrap_or_default();
+                }
+                None if name == "commit_ts" => metadata.commit_ts = Some(json),
+                None if name == "node_origin" => metadata.node_origin = Some(json),
+                None => return Err(format!("the row has a column {name:?}, so {CHANGED}")),
+            }
+        }
+        let mut line = String::with_capacity(length + 4);
+        for (value, column) in values.iter().zip(&self.table.columns) {
+            let missing = || format!("the row has no column {:?}, so {CHANGED}", column.name);
+            copy::push_field(&mut line, value.as_ref().ok_or_else(missing)?.as_deref());
+            line.push('\t');
+        }
+        line.pop();
+        if self.table.key.is_empty() && metadata.copies.is_none() {
+            return Err("the row does not say how many copies of it the node holds".into());
+        }
+        let time = metadata.commit_ts.and_then(|t| value::string(t.get()).ok());
+        let origin = metadata.node_origin.map(|origin| origin.get());
+        let origin = origin.filter(|o| *o != "null");
+        let origin = origin.map(|o| value::string(o).unwrap_or(o.into()));
+        let stamp = (self.rows).stamp(time.and_then(|t| t.parse().ok()), origin.as_deref());
+        self.bytes += line.len() + 64;
+        self.lines.push(line);
+        self.notes.push((stamp, metadata.copies));
+        Ok(())
+    }
+
+    /// Enters the rows that were read for one side of a pair.
+    fn enter(&mut self, session: &mut Session, pair: [usize; 2], side: usize) -> Result<()> {
+        let (table, node) = (self.table, pair[side]);
+        let mut lines = std::mem::take(&mut self.lines);
+        // Tools that pass JSON through respell floats, and ACE respells much else.
+        let respelled = |at: &usize| match table.columns[*at].kind {
+            ValueKind::Float4 | ValueKind::Float8 => true,
+            kind => !self.file.is_ours() && kind != ValueKind::Text,
+        };
+        let columns: Vec<_> = ((0..table.columns.len()).filter(respelled))
+            .map(|at| (at, self.column(node, at)))
+            .collect();
+        value::canonicalize(session, &columns, &mut lines)
+            .map_err(|e| e.context("the diff file holds a value that does not fit its column"))?;
+        let mut key = String::new();
+        for (line, (stamp, copies)) in lines.iter().zip(std::mem::take(&mut self.notes)) {
+            key_of(table, line, &mut key);
+            let row = self.rows.number(&key);
+            self.listed.resize(self.rows.count(), [0; 2]);
+            self.listed[row][side] += 1;
+            let copies = copies.filter(|_| table.key.is_empty()).unwrap_or(1);
+            let earlier = self.rows.seen(row)[node];
+            if !earlier.known {
+                let held = self.rows.spool.push(line)?.times(copies);
+                let known = true;
+                self.rows.seen_mut(row)[node] = Seen { held, known, stamp };
+                continue;
+            }
+            let listed = self.cursor.line(&self.rows.spool, earlier.held)?;
+            if earlier.held.copies == copies && same(table, listed.as_deref(), Some(line)) {
+                continue;
+            }
+            if self.listed[row][side] > 1 && !table.key.is_empty() {
+                self.rows.duplicates_on = Some(node);
+            }
+            self.contradicted.push(row);
+        }
+        self.bytes = 0;
+        Ok(())
+    }
+
+    /// A side that does not list a row lacks it or, without a key, holds fewer by what the other
+    /// side lists.
+    fn infer_unlisted(&mut self, pair: [usize; 2]) {
+        for (row, listed) in self.listed.iter_mut().enumerate() {
+            let (holder, other, surplus) = match std::mem::take(listed) {
+                [0, 0] | [(1..), (1..)] => continue,
+                [0, surplus] => (pair[1], pair[0], surplus),
+                [surplus, 0] => (pair[0], pair[1], surplus),
+            };
+            let seen = self.rows.seen_mut(row);
+            let held = seen[holder].held;
+            let held = held.times(held.copies.saturating_sub(surplus));
+            if !seen[other].known {
+                (seen[other].held, seen[other].known) = (held, true);
+            } else if seen[other].held.copies != held.copies {
+                self.contradicted.push(row);
+            }
+        }
+    }
+}
