@@ -47,7 +47,8 @@ impl Patterns {
     /// Adds a file of lists, one to a line. A line that starts with `#` is a comment.
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         let text = std::fs::read_to_string(path).map_err(|e| Error::io("read", path, e))?;
-        for (at, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        for (at, line) in lines.flat_map(|line| line.split('\r')).enumerate() {
             if !line.trim_start().starts_with('#') {
                 self.add_list(line, &format!("line {} of {}", at + 1, path.display()))?;
             }

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::findings::{Finding, Findings};
 use super::inventory::kind_name;
 use super::manifest::{Difference, Object, Rows};
+use crate::catalog::ColumnMismatch;
 use crate::compare::{Comparison, Method};
 use crate::report::notes;
 use crate::text::{count, plural};
@@ -21,10 +22,21 @@ pub fn record(findings: &mut Findings, kind: &str, comparison: &Comparison, file
             .and_then(Path::file_name)
             .map(|name| name.to_string_lossy().into_owned()),
     };
+    let mismatch = |mismatch: &ColumnMismatch| Difference {
+        part: "column".into(),
+        name: mismatch.column.clone(),
+        definitions: table
+            .nodes
+            .iter()
+            .cloned()
+            .zip(mismatch.types.clone())
+            .collect(),
+    };
+    let mismatches: Vec<_> = table.mismatches.iter().map(mismatch).collect();
     let finding = match &comparison.verdict {
         Verdict::Identical(proof) => Finding::Same(proof.clone()),
         Verdict::Different if rows.differing == 0 => {
-            Finding::Different("the columns differ".into())
+            Finding::Different(Difference::summary(&mismatches))
         }
         Verdict::Different => Finding::Different(format!(
             "{}{} of {} {}",
@@ -60,20 +72,9 @@ pub fn record(findings: &mut Findings, kind: &str, comparison: &Comparison, file
         object.help = Some("run REFRESH MATERIALIZED VIEW where it is out of date".into());
     }
     object.rows = Some(rows);
-    for mismatch in &table.mismatches {
-        let is_listed = |d: &Difference| d.part == "column" && d.name == mismatch.column;
-        if !object.differences.iter().any(is_listed) {
-            object.differences.push(Difference {
-                part: "column".into(),
-                name: mismatch.column.clone(),
-                definitions: table
-                    .nodes
-                    .iter()
-                    .cloned()
-                    .zip(mismatch.types.clone())
-                    .collect(),
-            });
-        }
+    // Where definitions are compared, they have said this already.
+    if object.differences.is_empty() {
+        object.differences = mismatches;
     }
 }
 

@@ -65,6 +65,10 @@ const DRIFT: &[(&str, &str, &str)] = &[
     ("drop cast (mood as size)", "shop.mood AS shop.size", "missing"),
     ("drop operator <+> (text, text)", "shop.<+>(text, text)", "missing"),
     ("alter text search configuration words drop mapping for email", "shop.words", "definition"),
+    ("alter foreign table remote options (set table_name 'b')", "shop.remote", "definition"),
+    ("alter event trigger drops disable", "drops", "definition"),
+    ("drop collation plain; create collation plain (locale = 'POSIX')", "shop.plain", "definition"),
+    ("alter default privileges in schema shop grant insert on tables to pg_monitor", "for postgres in shop", "grants on tables"),
     ("create schema spare", "spare", "missing"),
 ];
 
@@ -85,7 +89,7 @@ fn equal_schemas_on_different_major_versions_are_identical() {
         .says("✔ DATABASES MATCH");
     let manifest = Manifest::of(&output);
     assert_eq!(manifest.0["format_version"], 1);
-    let relations = "pg_class where relnamespace = 'shop'::regnamespace and relkind in ('r', 'p', 'v', 'm', 'S')";
+    let relations = "pg_class where relnamespace = 'shop'::regnamespace and relkind in ('r', 'p', 'v', 'm', 'S', 'f')";
     let listed = manifest.objects().filter(|o| o["relation"].is_object());
     assert_eq!(listed.count() as u64, n1.count(relations));
     assert_eq!(manifest.object("shop.glued(text)")["kind"], "aggregate");
@@ -94,6 +98,16 @@ fn equal_schemas_on_different_major_versions_are_identical() {
             .objects()
             .all(|o| !text(&o["name"]).starts_with("shop.citext"))
     );
+}
+
+#[test]
+fn definitions_need_no_privilege() {
+    let [n1, n2] = shops();
+    let role = format!("{}_nobody", n1.dbname());
+    on_all([&n1, &n2], &format!("create role {role} login"));
+    n2.sql("alter function shop.touch stable");
+    let output = cli![n1.as_user(&role), n2.as_user(&role)].run(&["schema-diff", "shop", "-L"]);
+    Manifest::of(&output.exits(1)).assert_others([("shop.touch()", "different")]);
 }
 
 #[test]

@@ -70,6 +70,12 @@ create operator <+> (leftarg = text, rightarg = text, function = glue);
 create cast (mood as size) with inout;
 create text search configuration words (copy = pg_catalog.english);
 
+create foreign data wrapper nowhere;
+create server far foreign data wrapper nowhere;
+create foreign table remote (id int) server far options (table_name 'a');
+create function watch() returns event_trigger language plpgsql as $$ begin end $$;
+create event trigger drops on sql_drop execute function watch();
+
 create trigger customers_touch before update of name on customers for each row when (old.name is distinct from new.name) execute function touch();
 create trigger orders_touch before update on orders for each row execute function touch();
 create trigger scratch_touch before insert on scratch for each row execute function touch();

@@ -147,7 +147,7 @@ fn patterns_choose_tables_and_one_that_matches_nothing_is_an_error() {
     assert_eq!(compared(&["--tables", "l*"]), "l*");
     cli.write(
         "skip.txt",
-        "\u{feff}log_*\t\r\n\r\n# old\r\n  public.orders \r\n\"Mixed\"",
+        "\u{feff}log_*\t\r\n\r\n# old\r\n  public.orders \r\"Mixed\"",
     );
     assert_eq!(compared(&["--skip-file", "skip.txt"]), "a,b l*");
 

@@ -79,7 +79,7 @@ function rowsPanel(object, section, rows) {
     histogramFigure(`Rows by ${section.key[0] ?? "key"}`, section.by_key, "The table has no key to place its rows by."),
     histogramFigure("Rows by last commit (UTC)", section.by_time, "No commit time is known: that needs track_commit_timestamp."),
   );
-  return [charts, list];
+  return [section.total > 1 && charts, omission(object), list];
 }
 
 /** What the page leaves to the diff file. @param {Listed} object */
@@ -100,7 +100,8 @@ function hasDifferences(object) {
 /** @param {Listed} object @param {Row[]} rows */
 function differencesCard(object, rows) {
   const section = sectionOf(object);
-  const all = `all ${plural(object.rows?.differing ?? 0, "row")}`;
+  const differing = object.rows?.differing ?? 0;
+  const all = differing === 1 ? "its one row" : `all ${count(differing)} rows`;
   const definitions = h("div", {});
   return h(
     "article",
@@ -109,14 +110,13 @@ function differencesCard(object, rows) {
       "header",
       {},
       h("h3", {}, h("span", { class: "note" }, `${object.kind} `), object.name),
-      h("span", { class: "note" }, object.notes?.[0]),
+      h("span", { class: "note" }, object.notes?.join("; ")),
       repairable.includes(object) && h("label", {}, `For ${all} `, actionMenu(object, `Action for ${all} of ${object.name}`)),
     ),
     definitions,
     paged(definitions, object.differences ?? [], 10, definitionsTable),
     ...(object.behind ?? []).map(({ node, setval }) => h("p", {}, `Run on ${node}: `, h("code", {}, setval))),
-    ...(section ? rowsPanel(object, section, rows) : []),
-    Boolean(object.rows?.differing) && omission(object),
+    ...(section ? rowsPanel(object, section, rows) : [Boolean(object.rows?.differing) && omission(object)]),
   );
 }
 
