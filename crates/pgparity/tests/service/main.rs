@@ -12,6 +12,7 @@ mod api;
 mod history;
 mod page;
 mod refusals;
+mod repair;
 mod roles;
 mod scheduler;
 mod soak;

@@ -1,5 +1,8 @@
 //! The status page, in Chromium.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
 use serde_json::json;
 
 use crate::browser::Browser;
@@ -72,4 +75,47 @@ fn the_page_shows_each_job_with_its_verdict_and_a_bar_for_each_run() {
         6
     );
     assert!(browser.texts(".verdict + small")[1].contains("absent"));
+}
+
+#[test]
+fn a_report_works_under_the_policy_that_it_is_served_with_and_is_a_stranger_to_the_api() {
+    let site = Site::new();
+    site.n2.sql(DRIFT);
+    let service = site.start();
+    let task = service.admin.run(
+        "table-diff",
+        json!({"table": "orders", "output": "html"}),
+        "different",
+    );
+    let mut links = task["downloads"].as_object().unwrap().values().map(text);
+    let report = service
+        .admin
+        .get(links.find(|link| link.ends_with(".html")).unwrap());
+
+    // The browser has no certificate, so it is given the same answer without TLS.
+    let headers = ["content-type", "content-security-policy"]
+        .map(|name| format!("{name}: {}\r\n", report.headers[name].to_str().unwrap()));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .find(String::is_empty);
+            _ = write!(
+                stream,
+                "HTTP/1.0 200 OK\r\n{}\r\n{}",
+                headers.concat(),
+                report.text
+            );
+        }
+    });
+    let browser = Browser::start(site.cli.dir());
+    browser.open(&address);
+    sandbox::testing::wait_until("the rows", || {
+        text(&browser.eval("document.body.innerText")).contains("row-secret")
+    });
+    assert_eq!(browser.eval("window.origin"), "null");
+    assert_eq!(browser.log(), json!([]));
 }
