@@ -23,17 +23,17 @@ build:
 	$(CARGO) build --locked --release
 
 test:
-	scripts/install.sh build server test
+	scripts/install.sh build server test curl
 	PGPARITY_PG_BIN_NEWEST=$$(scripts/postgres.sh $(NEWEST) 17 16) $(TEST) $(ARGS)
 
 test-newest:
-	scripts/install.sh build server test
+	scripts/install.sh build server test curl
 	bin=$$(scripts/postgres.sh $(NEWEST)) && \
 	PGPARITY_PG_BIN=$$bin PGPARITY_PG_BIN_NEWEST=$$bin $(TEST) $(VERSIONED)
 
 # Every test on every version, then the oldest against the newest, both ways round.
 test-all:
-	scripts/install.sh build server test
+	scripts/install.sh build server test curl
 	set -e; oldest=$$(scripts/postgres.sh $(OLDEST)); newest=$$(scripts/postgres.sh $(NEWEST)); \
 	export PGPARITY_PG_BIN_NEWEST=$$newest; \
 	for version in $(VERSIONS); do \
@@ -50,7 +50,7 @@ lint:
 	cd crates/pgparity/web && npm install --silent --no-audit --no-fund && npm run --silent check
 
 bench: build target/reladiff/bin/reladiff
-	scripts/install.sh server
+	scripts/install.sh server curl
 	$(CARGO) run --locked --release -p pgparity-bench -- --reladiff target/reladiff/bin/reladiff $(ARGS)
 
 target/reladiff/bin/reladiff:

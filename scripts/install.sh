@@ -2,7 +2,8 @@
 # Installs what is missing from the named groups, through apt, dnf or brew:
 #   build   OpenSSL's headers and pkg-config, for the bundled libpq
 #   server  PostgreSQL's server programs
-#   test    pglogical, PgBouncer and Chromium
+#   test    pglogical, PgBouncer, Chromium and script(1)
+#   curl    a client for the API
 #   lint    ShellCheck, and npm for the checks of the web pages
 #   package dpkg's tools, on Debian and its relatives
 #   python  a Python that can make virtual environments, for the benchmark's peer
@@ -48,6 +49,7 @@ for group in "$@"; do
             want PostgreSQL postgresql "postgresql-server postgresql-contrib" postgresql@18
         ;;
     test)
+        have script || want script bsdutils util-linux-script -
         have pgbouncer || want PgBouncer pgbouncer pgbouncer pgbouncer
         have chromium || have chromium-browser || want Chromium chromium chromium chromium
         have chromedriver || want ChromeDriver chromium-driver chromedriver chromedriver
@@ -56,6 +58,7 @@ for group in "$@"; do
         have shellcheck || want ShellCheck shellcheck ShellCheck shellcheck
         have npm || want npm npm npm node
         ;;
+    curl) have curl || want curl curl curl curl ;;
     package) ! have dpkg-deb || have dpkg-shlibdeps || want dpkg-shlibdeps dpkg-dev - - ;;
     python) python3 -c 'import ensurepip' 2>/dev/null || want Python python3-venv python3 python ;;
     *)

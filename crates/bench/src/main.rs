@@ -1,6 +1,7 @@
 //! The benchmark. Every time is also given as a ratio to a baseline taken in the same run, and
 //! every answer is checked.
 
+mod background;
 mod lab;
 mod measure;
 mod report;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::Args;
+use crate::background::Background;
 use crate::lab::Database;
 use crate::measure::{self, Sample};
 use crate::shape::Table;
@@ -79,7 +80,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Gives a command the trial's folder as its whole world.
-    pub fn confine(&self, command: &mut Command) {
+    fn confine(&self, command: &mut Command) {
         command
             .env_clear()
             .env("HOME", self.dir())
@@ -98,6 +99,20 @@ impl<'a> Trial<'a> {
             stderr: text(&output.stderr),
         };
         Ok(ran)
+    }
+
+    /// Writes pgparity's settings.
+    pub fn configure(&self, settings: &serde_json::Value) -> Result<()> {
+        Ok(fs::write(
+            self.dir().join("pgparity.yaml"),
+            settings.to_string(),
+        )?)
+    }
+
+    pub fn background(&self, args: &[&str]) -> Result<Background> {
+        let mut command = Command::new(&self.tool.program);
+        self.confine(command.args(args));
+        Background::start(command, self.dir().join("background.log"))
     }
 
     /// Runs a command that must succeed.

@@ -1,5 +1,6 @@
 //! The rows of the benchmark, with their targets.
 
+mod interfaces;
 mod load;
 mod scale;
 mod scan;
@@ -51,6 +52,8 @@ pub const WORKS: &[Work] = &[
     study("growth", "a scan and a tree diff on ten times the rows", scale::growth),
     study("tables", "`schema-diff` of 2,000 and 20,000 small tables", scale::tables),
     study("pgbench", "`pgbench` throughput during a default and a throttled scan", load::throughput),
+    study("listener", "how far `mtree listen` lags under `pgbench`", load::listener),
+    study("interfaces", "what the API and the scheduler add to a job", interfaces::overhead),
 ];
 
 pub struct Work {

@@ -55,8 +55,7 @@ pub fn backlog(trial: &Trial) -> Result<Sample> {
 /// With the shortcuts off, every change is decoded, marked and hashed again.
 pub fn drain(bench: &Bench) -> Result<Vec<Line>> {
     let trial = bench.trial(bench.ours(), bench.table, true)?;
-    let settings = "mtree:\n  cdc:\n    adaptive_drain_fraction: -1\n";
-    std::fs::write(trial.dir().join("pgparity.yaml"), settings)?;
+    trial.configure(&serde_json::json!({"mtree": {"cdc": {"adaptive_drain_fraction": -1}}}))?;
     let sample = updated::<250_000>(&trial)?;
     let rate = bench.table.scaled(250_000) as f64 / sample.seconds;
     let label = format!("`mtree table-diff` without shortcuts: {rate:.0} changes a second a node");
