@@ -9,6 +9,13 @@ use sandbox::{Options, Server};
 use crate::error::{Error, Kind, Result};
 use crate::files::NewFile;
 
+/// Like `println!`, but a closed pipe does not cut the clean-up short with a panic.
+macro_rules! say {
+    ($($line:tt)*) => {
+        _ = writeln!(std::io::stdout(), $($line)*)
+    };
+}
+
 const DATABASE: &str = "postgres";
 const ROWS: &str = "300,000";
 
@@ -30,16 +37,47 @@ const DRIFT: &str = "
 
 /// Starts two nodes, lets one drift, and finds and repairs the damage. Nothing is left behind.
 pub fn run(cancel: &pq::Cancel) -> Result<()> {
-    println!("Starting two throwaway PostgreSQL nodes, east and west, with {ROWS} orders each.");
+    say!("Starting two throwaway PostgreSQL nodes, east and west, with {ROWS} orders each.");
     let tour = Tour::start(cancel)?;
     tour.sql(&[&tour.east, &tour.west], LOAD)?;
-    tour.show("The nodes start out equal.", &["table-diff", "orders"], 0)?;
+    let (scan, trees) = (["table-diff", "orders"], ["mtree", "table-diff", "orders"]);
+    tour.show(
+        "A scan needs no set-up. The nodes start out equal.",
+        &scan,
+        0,
+    )?;
+    let build = ["mtree", "build", "orders"];
+    tour.show(
+        "Trees of digests let later checks read only what changed.",
+        &build,
+        0,
+    )?;
 
     tour.drift(DRIFT)?;
-    let scan = ["table-diff", "orders"];
     tour.show("A scan finds every row that differs.", &scan, 1)?;
+    let file = tour.diff_file()?;
+    tour.show(
+        "So do the trees, without reading the whole table.",
+        &trees,
+        1,
+    )?;
 
-    println!("\nStopping the nodes and removing their files.");
+    let repair = [
+        "table-repair",
+        "orders",
+        "--diff-file",
+        &file,
+        "--source-of-truth",
+        "east",
+    ];
+    tour.show(
+        "Make west match east, in one guarded transaction.",
+        &repair,
+        0,
+    )?;
+    tour.show("The nodes are equal again.", &trees, 0)?;
+
+    say!("\nStopping the nodes and removing their files.");
     Ok(())
 }
 
@@ -55,7 +93,9 @@ impl<'a> Tour<'a> {
     fn start(cancel: &'a pq::Cancel) -> Result<Self> {
         // Without a password, any user of this machine could act as the nodes' superuser.
         let password = uuid::Uuid::new_v4().simple().to_string();
-        let options = Options::default().password(&password);
+        let options = Options::default()
+            .password(&password)
+            .set("max_slot_wal_keep_size", "1GB");
         let servers = Server::start_all(&[options.clone(), options]).map_err(|cause| {
             Error::new(Kind::Io, format!("cannot start the demo's nodes: {cause}")).help(
                 "install the PostgreSQL server, version 14 or later, or set PGPARITY_PG_BIN to \
@@ -98,14 +138,23 @@ impl<'a> Tour<'a> {
     }
 
     fn drift(&self, script: &str) -> Result<()> {
-        println!("\n# Someone writes to west alone:{script};");
+        say!("\n# Someone writes to west alone:{script};");
         self.sql(&[&self.west], script)
+    }
+
+    /// The name of the only diff file so far.
+    fn diff_file(&self) -> Result<String> {
+        let entries = std::fs::read_dir(&self.dir).map_err(|e| Error::io("read", &self.dir, e))?;
+        let names = entries.flatten().map(|entry| entry.file_name());
+        (names.filter_map(|name| name.into_string().ok()))
+            .find(|name| name.contains("_diffs-"))
+            .ok_or_else(|| Error::io("find a diff file in", &self.dir, "none was written"))
     }
 
     /// Prints a command, runs it, and checks its exit status.
     fn show(&self, remark: &str, args: &[&str], expected: i32) -> Result<()> {
         let line = args.join(" ");
-        println!("\n# {remark}\n$ pgparity {line}");
+        say!("\n# {remark}\n$ pgparity {line}");
         let cannot_run = |cause| Error::io("run", "pgparity", cause);
         let mut command = Command::new(std::env::current_exe().map_err(cannot_run)?);
         // The user's own settings describe real servers, which the demo must not touch.

@@ -34,7 +34,13 @@ fn it_shows_each_command_and_leaves_nothing() {
         .run(&["demo"])
         .exits(0)
         .says("$ pgparity table-diff orders");
-    output.says("TABLES MATCH").says("3 of 300,000 rows differ");
+    assert_eq!(
+        output.stdout.matches("3 of 300,000 rows differ").count(),
+        2,
+        "{output}"
+    );
+    let (_, after_the_repair) = output.stdout.split_once("$ pgparity table-repair").unwrap();
+    assert!(after_the_repair.contains("TABLES MATCH"), "{output}");
     assert!(
         [scratch.path(), cli.dir(), cli.home()]
             .into_iter()
