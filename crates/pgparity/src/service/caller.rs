@@ -3,8 +3,9 @@
 //! The service logs in as itself and assumes the caller's role. That holds only while no SQL of
 //! the caller's runs, because any expression can set the role back.
 
+use super::kind::Kind;
 use crate::context::Context;
-use crate::error::{Error, Kind, Result};
+use crate::error::{self, Error, Result};
 use crate::job::Target;
 use crate::node::{self, Access, Columns, Session};
 use crate::{parallel, sql};
@@ -13,7 +14,7 @@ use crate::{parallel, sql};
 pub fn log_in(target: &mut Target, what: &str, cx: &Context) -> Result<()> {
     target.log_in_as_caller = true;
     match (target.connect(cx), &cx.role) {
-        (Err(cause), Some(role)) if cause.kind == Kind::Connection => {
+        (Err(cause), Some(role)) if cause.kind == error::Kind::Connection => {
             let mut refusal = node::needs_own_login(what, role);
             refusal.message += &format!("; that failed on {}", cause.message);
             Err(refusal)
@@ -24,7 +25,7 @@ pub fn log_in(target: &mut Target, what: &str, cx: &Context) -> Result<()> {
 
 /// Checks what `SET ROLE` does not: that the caller may connect, and that it owns nothing in which
 /// it could have put SQL, such as a view, a check constraint, an index or the tables of a tree.
-pub fn vet(target: &mut Target, uses_trees: bool, cx: &Context) -> Result<()> {
+pub fn vet(target: &mut Target, kind: &Kind, cx: &Context) -> Result<()> {
     let Some(role) = cx.role.as_ref().filter(|_| !target.log_in_as_caller) else {
         return Ok(());
     };
@@ -35,12 +36,16 @@ pub fn vet(target: &mut Target, uses_trees: bool, cx: &Context) -> Result<()> {
                     where dbid = (select oid from pg_database where datname = current_database())
                       and classid in ('pg_class'::regclass, 'pg_proc'::regclass, 'pg_type'::regclass)
                       and deptype = 'o' and pg_has_role(refobjid, 'member')))",
- uses_trees
+ uses_trees = kind.uses_trees()
     );
-    let owns = parallel::each(target.nodes(cx)?, |node| {
+    let mut reached = target.clone();
+    if kind.takes_nodes_from_a_file() {
+        reached.nodes.clear();
+    }
+    let owns = parallel::each(reached.nodes(cx)?, |node| {
         // Some jobs can do without a node that is down, and the others report it themselves.
         let mut session = match Session::open(&node, &cx.cancel) {
-            Err(down) if down.kind == Kind::Connection => return Ok(false),
+            Err(down) if down.kind == error::Kind::Connection => return Ok(false),
             opened => opened?,
         };
         let answer = session.transact(Access::Read, &question)?;

@@ -131,6 +131,11 @@ impl Kind {
         self.command.ends_with("-diff")
     }
 
+    /// Whether it can reach nodes of the cluster that `nodes` leaves out.
+    pub fn takes_nodes_from_a_file(&self) -> bool {
+        self.has_field("diff_file") || self.has_field("manifest")
+    }
+
     pub fn uses_trees(&self) -> bool {
         self.command.starts_with("mtree ")
     }

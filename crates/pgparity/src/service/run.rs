@@ -126,7 +126,7 @@ impl Service {
             run.task.start();
             complain(self.save(&run));
             complain(self.inherit_bookmarks(&run));
-            caller::vet(run.job.task().operands().0, run.kind.uses_trees(), &run.cx)?;
+            caller::vet(run.job.task().operands().0, run.kind, &run.cx)?;
             run.job.run(&run.cx)
         });
         ticket.give_up_place();

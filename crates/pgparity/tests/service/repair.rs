@@ -95,6 +95,21 @@ fn a_caller_changes_only_what_its_role_may() {
 }
 
 #[test]
+fn a_caller_is_vetted_on_every_node_that_its_file_can_name() {
+    let site = Site::new();
+    site.n2.sql(DRIFT);
+    let role = site.role("owner", "grant select on orders to {role}");
+    let service = site.start();
+    let caller = service.caller(&site, &role);
+    let body = with(&repair_of_a_diff(&caller), "nodes", json!(["n1"]));
+    site.n2.sql(&format!("alter table orders owner to {role}"));
+    for route in ["table-rerun", "table-repair"] {
+        let refused = caller.run(route, body.clone(), "unknown");
+        assert!(text(&refused["task_context"]["error"]).contains("can undo SET ROLE"));
+    }
+}
+
+#[test]
 fn a_path_must_lead_to_a_file_of_the_caller_inside_the_directory() {
     let site = Site::new();
     site.n2.sql(DRIFT);
