@@ -118,10 +118,7 @@ impl Links {
             .filter(|l| l.may_hold_changes() && !is_lost(l))
             .collect();
         let (nodes, keyless) = (0..work.table.nodes.len(), work.table.key.is_empty());
-        for link in held
-            .iter()
-            .filter(|link| link.mechanism != Mechanism::Physical || link.source.is_some())
-        {
+        for link in &held {
             let behind = NodeSet::of(nodes.clone().filter(|&node| self.feeds(link, node)));
             let is_ahead = |&node: &usize| match link.source {
                 Some(source) => hops_from(source, self.all().filter(|l| !std::ptr::eq(*l, *link)))

@@ -46,6 +46,13 @@ pub fn run(work: &mut Work, options: &Options) -> Result<Vec<Target>> {
                     .help("repair the tables that it reads; refresh a materialized view"),
             );
         }
+        if !relation.heap && server.has_extension("citus") {
+            return Err(Error::input(format!(
+                "{} on {name} is a Citus table, whose rows a repair cannot guard",
+                relation.name
+            ))
+            .help("it can be the source of a repair, but not a target"));
+        }
         let mut session = Session::join(&address, &server, &cx.cancel)?;
         let facts = Facts::read(&mut session, relation)?;
         if let Some(index) = facts.outdated_indexes.first() {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use super::input::DiffFile;
 use crate::catalog::Table;
 use crate::error::{Error, Result};
+use crate::link::names_origin;
 use crate::node::{Access, Columns, Lsn, Session};
 use crate::sql;
 use crate::sql::Sql;
@@ -70,13 +71,4 @@ pub fn furthest(
         leaders[0],
         json!({ "selected": selected, "failed_node": lost, "lsn_probe": probes }),
     ))
-}
-
-/// Whether an origin is a node's. Once the node is gone, its origin goes by the name of its
-/// subscription, which by custom has the node's name as a word.
-fn names_origin(origin: &str, node: &str) -> bool {
-    origin.match_indices(node).any(|(at, _)| {
-        !origin[..at].ends_with(char::is_alphanumeric)
-            && !origin[at + node.len()..].starts_with(char::is_alphanumeric)
-    })
 }

@@ -7,6 +7,7 @@
 mod citus;
 mod spock;
 mod spock_diff;
+mod spock_repair;
 #[path = "../live/support.rs"]
 mod support;
 

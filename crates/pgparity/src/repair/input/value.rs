@@ -7,7 +7,7 @@ use base64::Engine;
 use serde_json::value::RawValue;
 
 use crate::catalog::{Column, ValueKind};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::node::{Access, Session, copy};
 use crate::sql;
 use crate::sql::{ArrayText, Sql};
@@ -148,15 +148,7 @@ pub fn canonicalize(
         values = Sql::list(values),
         arrays = unnested(arrays)
     );
-    // The server's message would quote the value.
-    let printed = session
-        .transact(Access::Read, &query)
-        .map_err(|mut error| {
-            if let Some((cause, _)) = error.message.split_once('"') {
-                error.message = cause.trim_end_matches([':', ' ']).to_owned();
-            }
-            error
-        })?;
+    let printed = session.transact(Access::Read, &query).map_err(unquoted)?;
     for (line, printed) in lines.iter_mut().zip(printed.iter()) {
         let mut next = columns.iter().enumerate().peekable();
         let mut new = String::with_capacity(line.len());
@@ -171,4 +163,19 @@ pub fn canonicalize(
         *line = new;
     }
     Ok(())
+}
+
+/// An error without the value that the server quotes when it cannot read one.
+pub fn unquoted(mut error: Error) -> Error {
+    const DATA_EXCEPTION: &str = "22";
+    let is_about_a_value = error
+        .sqlstate
+        .as_ref()
+        .is_some_and(|code| code.starts_with(DATA_EXCEPTION));
+    if let Some((open, close)) = error.message.find('"').zip(error.message.rfind('"'))
+        && is_about_a_value
+    {
+        error.message.replace_range(open..=close, "…");
+    }
+    error
 }
