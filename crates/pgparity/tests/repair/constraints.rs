@@ -127,7 +127,7 @@ fn only_rows_caught_in_a_unique_conflict_are_deleted_and_inserted_again() {
     );
     n2.sql(
         "insert into child values (1), (2);
-         create function note() returns trigger language plpgsql as 'begin insert into public.log values (old.id); return null; end';
+         create function note() returns trigger language plpgsql as 'begin insert into log values (old.id); return null; end';
          create trigger note after delete on t for each row execute function note();
          alter table t enable always trigger note",
     );
@@ -190,4 +190,16 @@ fn a_sequence_left_behind_is_reported_with_its_setval() {
             .unwrap(),
     );
     assert_eq!(n2.value("insert into t default values returning id"), "4");
+}
+
+#[test]
+fn functions_in_indexes_and_constraints_find_names_as_for_the_application() {
+    let definition = "create table t (id int primary key, v text);
+        create function inner_f(text) returns text immutable language sql as 'select lower($1)';
+        create function f(text) returns text immutable language plpgsql as 'begin return inner_f($1); end';
+        create function g(text) returns bool language plpgsql as 'begin return inner_f($1) <> $$$$; end';
+        create unique index on t (f(v)); alter table t add check (g(v))";
+    let [n1, n2] = pair(definition, ["(1, 'a'), (2, 'b')", "(1, 'B')"]);
+    repair_from_n1(&cli![n1, n2]).exits(0);
+    assert_eq!(rows(&n2), "(1,a) (2,b)");
 }

@@ -164,6 +164,42 @@ fn a_write_that_would_harm_a_subscriber_is_refused() {
 }
 
 #[test]
+fn both_ends_of_a_two_way_link_are_repaired_at_once() {
+    let [n1, n2] = filled(newest_nodes(), T, ["(1, 'a')", "(2, 'b')"]);
+    let subscribe =
+        |to: &Db, from| to.subscribe(from, "table t", "copy_data = false, origin = none");
+    let links = [subscribe(&n1, &n2), subscribe(&n2, &n1)];
+    let cli = cli![n1, n2];
+    let repaired = repair(&cli, &diff(&cli), &["-Z"]).exits(0);
+    links.iter().for_each(Subscription::catch_up);
+    assert_eq!([&n1, &n2].map(rows), ["(1,a) (2,b)"; 2]);
+    undo(&cli, &repaired).exits(0);
+    links.iter().for_each(Subscription::catch_up);
+    assert_eq!([&n1, &n2].map(rows), ["(1,a)", "(2,b)"]);
+}
+
+#[test]
+fn a_streamed_repair_is_kept_from_one_subscriber_and_sent_to_another() {
+    let options = Options::default().binaries(Binaries::newest().unwrap());
+    let options = options.set("logical_decoding_work_mem", "64kB");
+    let [n1] = own_nodes([&options]);
+    let [_, n2, n3] = newest_nodes();
+    let [n1, n2, n3] = filled([n1, n2, n3], T, [""; 3]);
+    let links = [(&n2, "none"), (&n3, "any")].map(|(node, origin)| {
+        node.subscribe(
+            &n1,
+            "table t",
+            &format!("copy_data = false, streaming = on, origin = {origin}"),
+        )
+    });
+    n2.sql("insert into t select g, md5(g::text) from generate_series(1, 3000) g");
+    let cli = cli![n1, n2, n3];
+    repair(&cli, &diff_with(&cli, &["-n", "n1,n2"]), &["-r", "n2"]).exits(0);
+    links.iter().for_each(Subscription::catch_up);
+    assert_eq!([&n1, &n2, &n3].map(|node| node.count("t")), [3000; 3]);
+}
+
+#[test]
 fn a_delete_without_a_key_is_not_sent_to_the_source() {
     let [n1, n2] = pair(
         "create table t (id int); alter table t replica identity full",

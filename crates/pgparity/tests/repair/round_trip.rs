@@ -106,6 +106,28 @@ fn random_tables_repair_to_equality_and_back() {
 }
 
 #[test]
+fn trees_see_a_repair() {
+    let [n1, n2] = drifted();
+    let cli = cli![n1, n2];
+    cli.run(&["mtree", "build", "t"]).exits(0);
+    let diff = cli.run(&["mtree", "table-diff", "t"]).exits(1);
+    let repaired = repair(&cli, diff.diff_path(), &["-r", "n1"]).exits(0);
+    cli.run(&["mtree", "table-diff", "t"]).exits(0);
+    undo(&cli, &repaired).exits(0);
+    assert_eq!(cli.run(&["mtree", "table-diff", "t"]).differing(), 3);
+}
+
+#[test]
+fn a_value_that_the_target_cannot_read_is_an_error_that_does_not_quote_it() {
+    let [n1, n2] = pair(T, ["(1, 'secret')", ""]);
+    n2.sql("alter table t alter v type int using 0");
+    let output = repair_from_n1(&cli![n1, n2]).exits(2);
+    output
+        .says("invalid input syntax for type integer")
+        .never_says("secret");
+}
+
+#[test]
 fn all_of_sixteen_hundred_columns_are_written() {
     let columns = Vec::from_iter((2..=1600).map(|n| format!("c{n} smallint"))).join(", ");
     let row = |id, value: &str| format!("({id}{})", format!(", {value}").repeat(1599));

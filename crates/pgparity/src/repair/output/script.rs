@@ -168,14 +168,9 @@ fn section(
     ];
     script.extend(statements::address_copies(&stage));
     script.extend(checks.locks.iter().cloned());
+    script.push(crate::catalog::user_search_path(&target.session));
     script.push(checks.script());
-    script.push(statements::writes(
-        &stage,
-        &target.facts,
-        checks.has_movers(),
-        target.setting.fire_triggers,
-        &target.disguise,
-    ));
+    script.push(statements::writes(&stage, target, checks.has_movers()));
     script.retain(|statement| !statement.as_str().is_empty());
     let reasons = checks.reasons.iter().map(|reason| reason.text.as_str());
     let key = table

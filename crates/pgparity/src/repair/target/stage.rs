@@ -161,6 +161,16 @@ impl<'a> Stage<'a> {
         )
     }
 
+    /// Settings that join the stage to the table through the key's index, where there is one. The
+    /// planner would rather pass over the whole table, which is slower even for a tenth of it.
+    pub fn prefer_index(&self, prefer: bool) -> Sql {
+        let free = !prefer || self.is_keyless() || self.table.key_index(self.node).is_none();
+        sql!(
+            "set local enable_hashjoin = {free}; set local enable_mergejoin = {free}",
+            free
+        )
+    }
+
     /// A column's staged value, if it has one.
     pub fn value(&self, name: &str) -> Option<Sql> {
         let place = *self.places.get(name)?;

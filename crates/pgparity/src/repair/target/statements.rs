@@ -1,9 +1,10 @@
 //! The SQL that begins a node's transaction, writes its staged rows, and ends it.
 
+use super::Target;
 use super::checks::SKIPPED;
 use super::facts::Facts;
 use super::stage::{Stage, own};
-use crate::catalog::Column;
+use crate::catalog::{Column, user_search_path};
 use crate::sql;
 use crate::sql::{Ident, Sql};
 
@@ -127,13 +128,8 @@ pub fn address_copies(stage: &Stage) -> Option<Sql> {
 }
 
 /// Deletes, then updates in place, then inserts.
-pub fn writes(
-    stage: &Stage,
-    facts: &Facts,
-    moves: bool,
-    fire_triggers: bool,
-    disguise: &Disguise,
-) -> Sql {
+pub fn writes(stage: &Stage, target: &Target, moves: bool) -> Sql {
+    let (facts, fire_triggers) = (&target.facts, target.setting.fire_triggers);
     let (name, table, source) = (&stage.name, &stage.relation.name, stage.relation.source());
     let (shape, over) = (&stage.shape, stage.writes_over());
     let writable = || {
@@ -191,7 +187,12 @@ pub fn writes(
             ),
         )
     };
-    let mut script = Vec::from_iter(shape.deletes.then(|| delete("d")));
+    // Triggers, and functions in constraints and indexes, find names as they do for the application.
+    let mut script = vec![
+        user_search_path(&target.session),
+        stage.prefer_index(!facts.runs_triggers(fire_triggers)),
+    ];
+    script.extend(shape.deletes.then(|| delete("d")));
     script.extend(moves.then(|| {
         sql!(
             "create temporary table pgparity_moved on commit drop as
@@ -231,6 +232,9 @@ pub fn writes(
         ));
         script.push(sql!("drop table pg_temp.pgparity_moved"));
     }
-    script.push(sql!("set constraints all immediate"));
-    Sql::join(disguise.around(script), ";\n")
+    script.push(sql!(
+        "set constraints all immediate; set local search_path = pg_catalog, pg_temp"
+    ));
+    script.push(stage.prefer_index(false));
+    Sql::join(target.disguise.around(script), ";\n")
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::checks::{Checks, SKIPPED};
 use super::stage::{Stage, own};
 use super::{Target, shape, staged_lines, statements};
-use crate::catalog::{SharedColumn, Table};
+use crate::catalog::{SharedColumn, Table, user_search_path};
 use crate::error::{Error, Result};
 use crate::node::{Access, Columns, Session, copy};
 use crate::repair::change::{Change, Reason};
@@ -110,8 +110,9 @@ impl<'a> Transaction<'a> {
             limit => limit.min(ROW_LOCK_MS),
         };
         session.script(&sql!(
-            "set local lock_timeout = {wait}; copy (select s.pgparity_n, {columns} {located} {lock}) to stdout",
+            "set local lock_timeout = {wait}; {planner}; copy (select s.pgparity_n, {columns} {located} {lock}) to stdout",
             wait,
+            planner = stage.prefer_index(true),
             columns = Sql::list(whole.iter().map(column)),
             located = statements::located(stage),
             lock = if lock { statements::row_lock(stage, &self.target.facts) } else { sql!("") },
@@ -131,6 +132,7 @@ impl<'a> Transaction<'a> {
                 copies => held.times(copies + 1),
             };
         }
+        session.script(&stage.prefer_index(false))?;
         match has_duplicates {
             true => Err(duplicate_key(stage.table, stage.node)),
             false => Ok(images),
@@ -152,6 +154,7 @@ impl<'a> Transaction<'a> {
         }));
         script.extend(statements::address_copies(&self.stage));
         script.extend(checks.locks.iter().filter(|_| self.locks).cloned());
+        script.push(user_search_path(&self.target.session));
         script.push(checks.script());
         script.push(sql!(
             "select n, min(reason) from {skipped} group by n",
@@ -172,7 +175,6 @@ impl<'a> Transaction<'a> {
         let Target {
             facts,
             setting,
-            disguise,
             session,
             is_plain,
             ..
@@ -186,13 +188,8 @@ impl<'a> Transaction<'a> {
             self.orphans = found.collect::<Result<_>>()?;
         }
         let moves = checks.has_movers();
-        session.send_script(&statements::writes(
-            &self.stage,
-            facts,
-            moves,
-            setting.fire_triggers,
-            disguise,
-        ))
+        let writes = statements::writes(&self.stage, self.target, moves);
+        self.target.session.send_script(&writes)
     }
 
     /// Waits for the writes. Where triggers, defaults or casts had a say, reads what they made of
