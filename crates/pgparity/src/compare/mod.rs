@@ -60,8 +60,10 @@ pub fn table(
     request: &Request,
 ) -> Result<Comparison> {
     let started = Timestamp::now();
-    let result = open_patiently(cx, sessions, name, request)
-        .and_then(|table| by_scan(cx, sessions, table, request, started));
+    let result = Retry::around(cx, sessions, |sessions| {
+        let table = open(sessions, name, request, &Sql::default())?;
+        by_scan(cx, sessions, table, request, started)
+    });
     close(sessions, result)
 }
 
@@ -75,28 +77,14 @@ pub fn keys(
     keys: impl FnOnce(&Table) -> Result<Keys>,
 ) -> Result<Comparison> {
     let started = Timestamp::now();
-    let result = open_patiently(cx, sessions, name, request).and_then(|table| {
+    let opened = Retry::around(cx, sessions, |s| open(s, name, request, &Sql::default()));
+    let result = opened.and_then(|table| {
         let keys = keys(&table)?.sorted(&table);
         let mut comparison = judge(cx, sessions, table, request, &keys, Method::Keys, started)?;
         comparison.rows = vec![keys.len() as u64; sessions.len()];
         Ok(comparison)
     });
     close(sessions, result)
-}
-
-fn open_patiently(
-    cx: &Context,
-    sessions: &mut [Session],
-    name: &TableName,
-    request: &Request,
-) -> Result<Table> {
-    let mut retry = Retry::default();
-    loop {
-        match open(sessions, name, request, &Sql::default()) {
-            Ok(table) => return Ok(table),
-            Err(error) => retry.after(cx, sessions, error)?,
-        }
-    }
 }
 
 /// Scans and confirms, in the transactions that [`open`] began.
@@ -184,13 +172,9 @@ fn judge(
     method: Method,
     started: Timestamp,
 ) -> Result<Comparison> {
-    let mut retry = Retry::default();
-    let confirmed = loop {
-        match confirm(cx, sessions, &mut table, request, keys, method) {
-            Ok(confirmed) => break confirmed,
-            Err(error) => retry.after(cx, sessions, error)?,
-        }
-    };
+    let confirmed = Retry::around(cx, sessions, |sessions| {
+        confirm(cx, sessions, &mut table, request, keys, method)
+    })?;
     let verdict = if !confirmed.differences.is_empty() || !table.mismatches.is_empty() {
         Verdict::Different
     } else if !confirmed.unsettled.is_empty() {

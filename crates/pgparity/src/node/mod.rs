@@ -1,5 +1,6 @@
 //! The databases being compared, and sessions on them.
 
+mod columns;
 pub mod copy;
 mod lsn;
 pub mod marker;
@@ -9,10 +10,11 @@ mod session;
 
 use std::sync::Arc;
 
+pub use columns::Columns;
 pub use lsn::Lsn;
 pub use retry::{Retry, renew};
 pub use server::{Identity, Server};
-pub use session::{Access, Columns, Session};
+pub use session::{Access, Session};
 
 use crate::config::connection;
 use crate::error::{Error, Result};

@@ -1,14 +1,13 @@
 //! A connection to one node, whose transactions run under pinned settings and whose errors name
 //! the node.
 
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use pq::{Cancel, CopyData, CopyEvent, Row, Rows};
-use serde::de::DeserializeOwned;
+use pq::{Cancel, CopyData, CopyEvent, Rows};
 
-use super::{Node, Server};
+use super::retry::{ATTEMPTS, is_conflict};
+use super::{Columns, Node, Server};
 use crate::error::{Error, Result};
 use crate::sql;
 use crate::sql::{Ident, Sql};
@@ -53,6 +52,12 @@ pub struct Session {
 
 impl Session {
     pub fn open(node: &Arc<Node>, cancel: &Cancel) -> Result<Self> {
+        let mut attempts = (1..ATTEMPTS).map(|_| Self::open_once(node, cancel));
+        let ended = attempts.find(|opened| !opened.as_ref().is_err_and(is_conflict));
+        ended.unwrap_or_else(|| Self::open_once(node, cancel))
+    }
+
+    fn open_once(node: &Arc<Node>, cancel: &Cancel) -> Result<Self> {
         let mut session = Self::connect(node, Arc::default(), &node.params, cancel)?;
         let version = session.connection.server_version();
         if version < OLDEST_VERSION {
@@ -201,8 +206,29 @@ impl Session {
     }
 
     /// Runs statements in a transaction of their own, in one round trip, and returns the last
-    /// one's rows. After an error the session is ready for the next transaction.
+    /// one's rows. After an error the session is ready for the next transaction. Statements that a
+    /// standby cancels are run again.
     pub fn transact(&mut self, access: Access, statements: &Sql) -> Result<Rows> {
+        for _ in 1..ATTEMPTS {
+            match self.transact_once(access, statements) {
+                Err(error) if self.server.in_recovery && is_conflict(&error) => {
+                    self.reconnect_if_closed()?
+                }
+                ended => return ended,
+            }
+        }
+        self.transact_once(access, statements)
+    }
+
+    fn reconnect_if_closed(&mut self) -> Result<()> {
+        if !self.connection.is_open() {
+            let cancel = self.connection.set_cancel(Cancel::default());
+            *self = Self::open(&self.node, &cancel)?;
+        }
+        Ok(())
+    }
+
+    fn transact_once(&mut self, access: Access, statements: &Sql) -> Result<Rows> {
         let begin = self.begin_sql(access);
         self.send_script(&sql!("{begin}; {statements}; commit", begin, statements))?;
         match self.call(|c| c.receive_all()) {
@@ -274,48 +300,4 @@ fn pinned_settings(set: Sql) -> Sql {
         settings,
         set
     )
-}
-
-/// Typed access to a row, or to the first row of a result.
-pub trait Columns {
-    /// A column's text, or `None` for NULL.
-    fn text(&self, column: usize) -> Option<&str>;
-
-    fn optional<T: FromStr>(&self, column: usize) -> Result<Option<T>> {
-        let parse = |text: &str| text.parse().map_err(|_| unexpected(column));
-        self.text(column).map(parse).transpose()
-    }
-
-    fn parse<T: FromStr>(&self, column: usize) -> Result<T> {
-        self.optional(column)?.ok_or_else(|| unexpected(column))
-    }
-
-    /// Whether a boolean column is true.
-    fn flag(&self, column: usize) -> bool {
-        self.text(column) == Some("t")
-    }
-
-    /// The first column, which holds JSON. No row, or NULL, reads as JSON's null.
-    fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(self.text(0).unwrap_or("null"))
-            .map_err(|e| Error::database(format!("unexpected answer from the server: {e}")))
-    }
-}
-
-fn unexpected(column: usize) -> Error {
-    Error::database(format!(
-        "unexpected answer from the server in column {column}"
-    ))
-}
-
-impl Columns for Row<'_> {
-    fn text(&self, column: usize) -> Option<&str> {
-        self.get(column)
-    }
-}
-
-impl Columns for Rows {
-    fn text(&self, column: usize) -> Option<&str> {
-        self.first()?.get(column)
-    }
 }
