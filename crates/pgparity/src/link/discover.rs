@@ -171,10 +171,7 @@ fn origins(site: &Site, sites: &[Site], links: &[Link]) -> HashMap<u32, String> 
     let mut names = HashMap::new();
     for (number, origin) in &site.facts.origins {
         // A repair that preserves origins writes under `node_<name>`.
-        let own = match origin.starts_with("pgparity_repair") {
-            true => "repair",
-            false => origin.strip_prefix("node_").unwrap_or(origin),
-        };
+        let own = origin.strip_prefix("node_").unwrap_or(origin);
         names.insert(*number, source(origin).map_or(own, |s| s).to_owned());
     }
     for (number, name) in &site.facts.spock.names {

@@ -8,6 +8,7 @@ mod citus;
 mod spock;
 mod spock_diff;
 mod spock_repair;
+#[allow(dead_code)]
 #[path = "../live/support.rs"]
 mod support;
 

@@ -1,63 +1,13 @@
 //! Poolers, TLS, passwords, other versions and encodings, hidden rows and damaged indexes.
 
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
-
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use sandbox::Options;
 use sandbox::testing::*;
 
+use crate::support::Pooler;
 use crate::{EMPTY_T, T, reader, reported};
 
 const DIFF: [&str; 2] = ["table-diff", "t"];
-
-/// PgBouncer in transaction mode, with one server connection, in front of a node.
-struct Pooler {
-    process: Child,
-    _folder: tempfile::TempDir,
-}
-
-impl Pooler {
-    fn start(node: &Db) -> (Self, Db) {
-        let mut pooled = node.clone();
-        pooled.port = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
-        let folder = tempfile::tempdir().unwrap();
-        let settings = folder.path().join("pgbouncer.ini");
-        let text = format!(
-            "[databases]\n{} = {}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\n\
-             unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n",
-            node.dbname(),
-            node.conninfo(),
-            pooled.port
-        );
-        std::fs::write(&settings, text).unwrap();
-        let mut command = Command::new("pgbouncer");
-        command.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
-        if Command::new("id").arg("-u").output().unwrap().stdout == b"0\n" {
-            command.args(["--user", "nobody"]);
-        }
-        let process = command.arg(settings).stderr(Stdio::null()).spawn();
-        let pooler = Self {
-            process: process.expect("pgbouncer is installed"),
-            _folder: folder,
-        };
-        wait_until("pgbouncer", || {
-            TcpStream::connect(("127.0.0.1", pooled.port)).is_ok()
-        });
-        (pooler, pooled)
-    }
-}
-
-impl Drop for Pooler {
-    fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
-    }
-}
 
 #[test]
 fn a_pool_of_one_in_transaction_mode_is_enough_and_is_left_as_it_was() {

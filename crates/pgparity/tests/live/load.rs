@@ -59,7 +59,11 @@ fn through_two_way_pglogical_only_planted_rows_are_reported() {
 
 #[test]
 fn a_lagging_standby_is_identical() {
-    let [n1] = own_nodes([&Options::default().set("recovery_min_apply_delay", "300ms")]);
+    // Without feedback, a standby that never catches up cancels every query after its first 30 s.
+    let lagging = Options::default()
+        .set("recovery_min_apply_delay", "300ms")
+        .set("hot_standby_feedback", "on");
+    let [n1] = own_nodes([&lagging]);
     initialize(&[&n1]);
     let auditor = reader(&n1);
     let n2 = n1.standby("n2").as_user(&auditor.user);

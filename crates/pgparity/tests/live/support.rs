@@ -1,8 +1,9 @@
-//! Roles, diff files and `pgbench`. `PGPARITY_LOAD_RUNS` sets how often each comparison under load
+//! Roles, diff files, PgBouncer and `pgbench`. `PGPARITY_LOAD_RUNS` sets how often each comparison under load
 //! is made.
 
 use std::collections::BTreeSet;
-use std::process::{Child, Stdio};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
 
 use sandbox::testing::*;
 
@@ -121,5 +122,53 @@ pub fn assert_exactly(cli: &Cli, planted: &BTreeSet<i64>) {
             let output = cli.run(&[command, &TABLES[..1]].concat()).exits(1);
             assert_eq!(reported(&output, "aid"), *planted, "{output}");
         }
+    }
+}
+
+/// PgBouncer in transaction mode, with one server connection, in front of a node.
+pub struct Pooler {
+    process: Child,
+    _folder: tempfile::TempDir,
+}
+
+impl Pooler {
+    pub fn start(node: &Db) -> (Self, Db) {
+        let mut pooled = node.clone();
+        pooled.port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        let folder = tempfile::tempdir().unwrap();
+        let settings = folder.path().join("pgbouncer.ini");
+        let text = format!(
+            "[databases]\n{} = {}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\n\
+             unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n",
+            node.dbname(),
+            node.conninfo(),
+            pooled.port
+        );
+        std::fs::write(&settings, text).unwrap();
+        let mut command = Command::new("pgbouncer");
+        command.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
+        if Command::new("id").arg("-u").output().unwrap().stdout == b"0\n" {
+            command.args(["--user", "nobody"]);
+        }
+        let process = command.arg(settings).stderr(Stdio::null()).spawn();
+        let pooler = Self {
+            process: process.expect("pgbouncer is installed"),
+            _folder: folder,
+        };
+        wait_until("pgbouncer", || {
+            TcpStream::connect(("127.0.0.1", pooled.port)).is_ok()
+        });
+        (pooler, pooled)
+    }
+}
+
+impl Drop for Pooler {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
     }
 }
