@@ -88,7 +88,7 @@ fn a_node_that_is_down_is_named_and_the_rest_are_still_checked() {
 
 #[test]
 fn a_collation_that_changed_under_an_index_is_named() {
-    let [n1, n2] = nodes();
+    let [n1, n2] = newest_nodes();
     n2.sql(
         "create collation old (provider = icu, locale = 'en', version = '1.1');
          create table words (word text collate old primary key)",

@@ -202,7 +202,7 @@ fn with_damaged_index(node: &Db) {
 
 #[test]
 fn a_damaged_index_hides_no_drift_and_is_named() {
-    let [n1, n2] = nodes();
+    let [n1, n2] = newest_nodes();
     with_damaged_index(&n2);
     n1.sql("create table t (word text primary key, id int)");
     n1.sql("insert into t select case when g % 2 = 0 then 'a' else 'B' end || g, g from generate_series(1, 2000) g");
