@@ -60,6 +60,7 @@ fn a_file_saved_by_another_tool_repairs_the_same() {
     let cli = cli![n1, n2];
     let mut file = json(&cli, &diff(&cli));
     file.sort_all_objects();
+    file["format_version"] = json!("1");
     file["diffs"]["n1/n2"]["rows"]["n1"][1]["f"] = json!(100.0);
     cli.write(
         "saved.json",

@@ -37,7 +37,7 @@ tables:
         columns_changed: [b]
         action: {type: apply_from, from: east}
       - diff_type: [missing_on_n2, deleted_on_east]
-        action: {type: bidirectional}
+        action: {type: Bidirectional}
 ";
     let output = with_plan(&cli, &diff(&cli), plan, &["-g"]).exits(1);
     let expected = |odd: [&str; 2]| {

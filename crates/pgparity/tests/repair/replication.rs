@@ -6,7 +6,7 @@ use std::time::Duration;
 use sandbox::testing::*;
 use sandbox::{Binaries, Options};
 
-use crate::load::{Load, initialize, plant};
+use crate::load::{Load, Pooler, initialize, plant};
 use crate::*;
 
 const ACCOUNTS: &str = "pgbench_accounts";
@@ -197,6 +197,34 @@ fn a_streamed_repair_is_kept_from_one_subscriber_and_sent_to_another() {
     repair(&cli, &diff_with(&cli, &["-n", "n1,n2"]), &["-r", "n2"]).exits(0);
     links.iter().for_each(Subscription::catch_up);
     assert_eq!([&n1, &n2, &n3].map(|node| node.count("t")), [3000; 3]);
+}
+
+/// An origin left on a pooled connection would keep the application's writes from being replicated.
+#[test]
+fn no_origin_stays_on_a_pooled_connection() {
+    let [n1, n2] = filled(newest_nodes(), T, ["(1, 'a')", ""]);
+    n1.subscribe(&n2, "table t", "copy_data = false, origin = none");
+    let (_pooler, pooled) = Pooler::start(&n2);
+    let cli = cli![n1.named("source"), pooled];
+    let file = diff(&cli);
+    for flags in [
+        &["-r", "source"][..],
+        &["-r", "source", "--preserve-origin"],
+    ] {
+        for (constraint, status) in [
+            ("add constraint never check (false)", 2),
+            ("drop constraint never", 0),
+        ] {
+            n2.sql(&format!("alter table t {constraint}"));
+            let output = repair(&cli, &file, flags).exits(status);
+            if status == 0 {
+                undo(&cli, &output).exits(0);
+            }
+            let query = "select pg_replication_origin_session_is_setup()";
+            let answer = n2.run("psql", &["--port", &pooled.port.to_string(), "-Atc", query]);
+            assert_eq!(answer.trim(), "f");
+        }
+    }
 }
 
 #[test]

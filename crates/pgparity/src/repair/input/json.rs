@@ -196,19 +196,19 @@ impl JsonFile {
     /// It reads no further than it has to.
     pub fn head<T: DeserializeOwned>(path: &Path, name: &str) -> Result<Option<T>> {
         let mut json = Self::open(path)?;
-        let (mut version, mut head) = (None::<u32>, None::<serde_json::Value>);
+        let (mut version, mut head) = (None, None::<serde_json::Value>);
         json.expect(b'{')?;
         while json.peek()? != Some(b'}') && (version.is_none() || head.is_none()) {
             let member: String = json.value()?;
             json.expect(b':')?;
             match member.as_str() {
-                "format_version" => version = Some(json.value()?),
+                "format_version" => version = Some(json.value::<serde_json::Value>()?.to_string()),
                 _ if member == name => head = Some(json.value()?),
                 _ => json.skip()?,
             }
             json.take(b',')?;
         }
-        if let Some(version @ (0 | 2..)) = version {
+        if let Some(version) = version.filter(|v| !matches!(v.trim_matches('"'), "1" | "1.0")) {
             let path = path.display();
             return Err(Error::input(format!(
                 "{path} has format version {version}, and this pgparity reads version 1"

@@ -23,7 +23,7 @@ impl Parser<'_, '_> {
         let given = action.fields(KEYS)?;
         let [kind, stale, from, mode, node, row, helpers] = given;
         let kind = required(kind, action, "type")?;
-        let (made, takes): (_, &[&str]) = match kind.text()?.trim() {
+        let (made, takes): (_, &[&str]) = match kind.word()?.as_str() {
             "skip" => (Action::Skip, &[]),
             "delete" => (Action::Delete, &[]),
             "bidirectional" => (Action::Bidirectional, &[]),
@@ -46,9 +46,13 @@ impl Parser<'_, '_> {
                     &["custom_row", "helpers"],
                 )
             }
-            other => {
-                let unknown = || kind.flaw(format!("unknown action {other}; expected {TYPES}"));
-                let side = other.strip_prefix("keep_").ok_or_else(unknown)?;
+            _ => {
+                let typed = kind.text()?.trim();
+                let unknown = || kind.flaw(format!("unknown action {typed}; expected {TYPES}"));
+                let side = typed
+                    .split_once('_')
+                    .filter(|(verb, _)| verb.eq_ignore_ascii_case("keep"));
+                let (_, side) = side.ok_or_else(unknown)?;
                 let from = self.side(side).map_err(|message| kind.flaw(message))?;
                 (
                     Action::Copy {

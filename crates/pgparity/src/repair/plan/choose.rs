@@ -109,7 +109,7 @@ impl TablePlan<'_> {
             .map(|(_, one)| sql!("left({one}, 1)", one));
         // The user's path has the operators of extensions' types.
         let query = sql!(
-            "{path}; select array_to_string(array[{letters}], '') from {inputs} order by u.n",
+            "{path}; select pg_catalog.array_to_string(array[{letters}], '') from {inputs} order by u.n",
             path = user_search_path(session),
             letters = Sql::list(letters),
             inputs = unnested(inputs),

@@ -134,7 +134,7 @@ impl<'a> Checks<'a> {
         let (stage, parents) = (self.stage, key.parent.source());
         let refers = |parent| joined(key, key.parent.of(parent), key.child.of("r"), false);
         let needs_parent = sql!(
-            "{bound} and num_nonnulls({columns}) >= {least}",
+            "{bound} and pg_catalog.num_nonnulls({columns}) >= {least}",
             bound = key.child.bound(),
             columns = Sql::list(key.child.of("r")),
             least = if key.match_full {

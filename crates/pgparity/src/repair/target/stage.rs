@@ -209,7 +209,10 @@ impl<'a> Stage<'a> {
                 .staged
                 .iter()
                 .map(|&(at, column)| match self.table.columns[at].kind {
-                    ValueKind::Numeric => sql!("trim_scale({value})", value = value(&column.name)),
+                    ValueKind::Numeric => sql!(
+                        "pg_catalog.trim_scale({value})",
+                        value = value(&column.name)
+                    ),
                     _ => value(&column.name),
                 });
             sql!("row({each})::text collate \"C\"", each = Sql::list(each))
