@@ -33,7 +33,7 @@ test-newest:
 
 # Every test on every version, then the oldest against the newest, both ways round.
 test-all:
-	scripts/install.sh build server test curl
+	scripts/install.sh build server test curl locale
 	set -e; oldest=$$(scripts/postgres.sh $(OLDEST)); newest=$$(scripts/postgres.sh $(NEWEST)); \
 	export PGPARITY_PG_BIN_NEWEST=$$newest; \
 	for version in $(VERSIONS); do \

@@ -4,6 +4,7 @@
 #   server  PostgreSQL's server programs
 #   test    pglogical, PgBouncer, Chromium and script(1)
 #   curl    a client for the API
+#   locale  the C library's English locale, for builds of PostgreSQL without ICU
 #   lint    ShellCheck, and npm for the checks of the web pages
 #   package dpkg's tools, on Debian and its relatives
 #   python  a Python that can make virtual environments, for the benchmark's peer
@@ -38,6 +39,8 @@ has_pglogical() {
     return 1
 }
 
+has_english() { locale -a | grep -i '^en_US.utf-\?8$' >/dev/null; }
+
 for group in "$@"; do
     case $group in
     build)
@@ -59,6 +62,7 @@ for group in "$@"; do
         have npm || want npm npm npm node
         ;;
     curl) have curl || want curl curl curl curl ;;
+    locale) has_english || want "an English locale" locales glibc-langpack-en - ;;
     package) ! have dpkg-deb || have dpkg-shlibdeps || want dpkg-shlibdeps dpkg-dev - - ;;
     python) python3 -c 'import ensurepip' 2>/dev/null || want Python python3-venv python3 python ;;
     *)
@@ -68,6 +72,10 @@ for group in "$@"; do
     esac
 done
 if [ ${#missing[@]} != 0 ]; then install_packages "${missing[@]}"; fi
+
+if [[ " $* " = *" locale "* ]] && ! has_english; then
+    as_root localedef -i en_US -f UTF-8 en_US.UTF-8
+fi
 
 # pglogical's package is named after the server's version, which is known only now.
 if [[ " $* " = *" test "* ]] && ! has_pglogical; then

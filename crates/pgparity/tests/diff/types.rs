@@ -206,11 +206,18 @@ fn a_users_casts_functions_and_collations_cannot_hide_a_difference() {
          create cast (mood as text) with function flat(mood);
          create function hashtextextended(text, bigint) returns bigint language sql as 'select 0';
          create function concat(mood) returns text language sql as $$ select '' $$;
-         create collation blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
-         create table t (id int primary key, m mood, word text collate blind);
+         create table t (id int primary key, m mood, word text);
          insert into t values (1, 'ok', 'a'), (2, 'ok', 'a'), (3, 'ok', 'a')",
     );
     for node in [&n1, &n2] {
+        // Only ICU has collations under which different texts are equal.
+        if node.has_icu() {
+            node.sql(
+                "create collation blind
+                     (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+                 alter table t alter word type text collate blind",
+            );
+        }
         let name = node.dbname();
         node.sql(&format!(
             "alter database {name} set search_path = public, pg_catalog"

@@ -7,6 +7,8 @@ use super::pool::fresh_dbname;
 use super::{Row, Session, wait_until};
 use crate::{Proxy, SUPERUSER, Server};
 
+const HAS_ICU: &str = "select exists (select from pg_collation where collprovider = 'i')";
+
 /// A node as the product sees it. The database goes, with its slots and subscriptions, when the
 /// last clone does.
 #[derive(Clone, Debug)]
@@ -40,10 +42,21 @@ impl Db {
             ..15 => "",
             _ => "strategy file_copy",
         };
-        Session(server.connect("postgres", pq::Cancel::default()).unwrap()).sql(&format!(
+        let mut admin = Session(server.connect("postgres", pq::Cancel::default()).unwrap());
+        admin.sql(&format!(
             "create database {dbname} template template0 {strategy} {clauses}"
         ));
-        Self::adopt(server, name, dbname)
+        let db = Self::adopt(server, name, dbname);
+        // Tests need a collation that sorts unlike C. Some builds have no ICU, and
+        // there the C library's English takes its name.
+        if clauses.is_empty() && !admin.holds(HAS_ICU) {
+            db.sql(r#"create collation pg_catalog."en-x-icu" (locale = 'en_US.UTF-8')"#);
+        }
+        db
+    }
+
+    pub fn has_icu(&self) -> bool {
+        self.holds(HAS_ICU)
     }
 
     pub(super) fn adopt(server: Arc<Server>, name: &str, dbname: &str) -> Self {
