@@ -24,6 +24,8 @@ pub struct Table {
     pub mismatches: Vec<ColumnMismatch>,
     /// Whether the nodes store text in different encodings.
     pub mixed_encodings: bool,
+    /// The oldest node's version, as in `server_version_num`.
+    pub oldest_version: u32,
     /// The positions in `columns` whose values no output may show.
     pub masked: Vec<usize>,
     pub replication: Replication,
@@ -141,6 +143,7 @@ impl Table {
             key: Vec::new(),
             mismatches,
             mixed_encodings: sessions.iter().any(|s| s.server.encoding != *encoding),
+            oldest_version: sessions.iter().map(|s| s.server.version).min().unwrap_or(0),
             masked: Vec::new(),
             replication,
             scope,

@@ -25,6 +25,8 @@ pub struct Recipe {
     key: Vec<Input>,
     /// Hash text as UTF-8 rather than as it is stored, because the nodes store it differently.
     utf8: bool,
+    /// Whether every node has a function that hashes `bytea`, as PostgreSQL has from 18 on.
+    hashes_bytea: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +64,7 @@ impl Recipe {
             columns: inputs(&mut (0..table.columns.len())),
             key: inputs(&mut table.key.iter().copied()),
             utf8: table.mixed_encodings,
+            hashes_bytea: table.oldest_version >= 180000,
         }
     }
 
@@ -78,9 +81,20 @@ impl Recipe {
         }
     }
 
-    /// The hash of a key, given the expression for each of its columns.
+    /// The hash of a key, given the expression for each of its columns. It only sorts rows into
+    /// buckets and leaves, so unlike the row hash it may lose information.
     pub fn key_hash_of(&self, column: &dyn Fn(&str) -> Sql) -> Sql {
-        self.hash(&self.key, column)
+        let (function, key) = match self.key.as_slice() {
+            [key] if key.kind == ValueKind::Int8 => ("hashint8extended", key),
+            [key] if key.kind == ValueKind::Int4 => ("hashint4extended", key),
+            key => return self.hash(key, column),
+        };
+        sql!(
+            "pg_catalog.{function}(coalesce({value}, 0), {seed})",
+            function = Sql::trusted(function),
+            value = column(&key.name),
+            seed = self.seed as i64,
+        )
     }
 
     fn hash(&self, inputs: &[Input], column: &dyn Fn(&str) -> Sql) -> Sql {
@@ -107,12 +121,20 @@ impl Recipe {
         use ValueKind::*;
         let (seed, null) = (seeds.next(), seeds.next());
         let null_text = format!("{seed:016x}{null:016x}");
-        let bytes = |bytes: Sql| {
-            Term::Hashed(sql!(
+        let bytes = |bytes: Sql| match self.hashes_bytea {
+            true => Term::Chained(
+                "hashbyteaextended",
+                sql!(
+                    "coalesce({bytes}, {null_text}::pg_catalog.bytea)",
+                    bytes,
+                    null_text
+                ),
+            ),
+            false => Term::Hashed(sql!(
                 "pg_catalog.hash_array_extended(array[{bytes}], {seed})",
                 bytes,
                 seed
-            ))
+            )),
         };
         let text = |text: Sql| {
             let text = sql!(
@@ -123,12 +145,16 @@ impl Recipe {
             Term::Chained("hashtextextended", text)
         };
         let sent = |send: &'static str| {
-            let send = Sql::trusted(send);
-            text(sql!(
-                "pg_catalog.encode(pg_catalog.{send}({value}), 'hex')",
-                send,
+            let sent = sql!(
+                "pg_catalog.{send}({value})",
+                send = Sql::trusted(send),
                 value
-            ))
+            );
+            match self.hashes_bytea {
+                true => bytes(sent),
+                // Cheaper than an array, for so few bytes.
+                false => text(sql!("pg_catalog.encode({sent}, 'hex')", sent)),
+            }
         };
         let cast = sql!("{value}::pg_catalog.text", value);
         match input.kind {

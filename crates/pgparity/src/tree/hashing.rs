@@ -24,9 +24,10 @@ pub fn rebuild(cx: &Context, session: &mut Session, layout: &Layout) -> Result<u
     );
     let in_heap: u64 = session.script(&count)?.parse(0)?;
 
+    // First keys are picked from the heap: after many writes an index-only scan visits it anyway.
     let hash = layout.key_hash(|i| layout.row_key(i));
     session.script(&sql!(
-        "{planner};
+        "{planner}; set local enable_indexonlyscan = off;
          copy (
              insert into {leaves} (tag, grp, rows, sum, {key})
              select b.tag, {group}, digest.rows, digest.sum, {lo}
