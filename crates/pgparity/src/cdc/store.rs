@@ -142,21 +142,28 @@ impl Store {
         )
     }
 
-    /// Removes the slot, the publication and the tables, given those of the trees.
-    pub fn remove(
-        &self,
-        cx: &Context,
-        session: &mut Session,
-        trees: &[TableName],
-        deadline: Deadline,
-    ) -> Result<()> {
+    /// Removes the slot, the publication and the tables, even those whose records are damaged.
+    pub fn remove(&self, cx: &Context, session: &mut Session, deadline: Deadline) -> Result<()> {
         let _turn = slot::remove(cx, session, self, deadline)?;
+        let tables = sql!(
+            "select string_agg(oid::regclass::text, ', ') from pg_class
+             where relnamespace = (select oid from pg_namespace where nspname = {schema})
+               and relkind = 'r' and relname ~ {ours}",
+            schema = self.schema,
+            ours = format!("^{PREFIX}(state|marks|(leaves|groups)_[0-9a-f]{{16}})$"),
+        );
+        let Some(tables) = session
+            .transact(Access::Read, &tables)?
+            .optional::<String>(0)?
+        else {
+            return Ok(());
+        };
         let script = sql!(
             "set local synchronous_commit = local; {patience};
              drop table if exists {tables};
              drop publication if exists {publication}",
             patience = deadline.lock_timeout(),
-            tables = Sql::list(trees.iter().chain(&[self.state(), self.marks()])),
+            tables = Sql::trusted(tables),
             publication = Ident(&self.publication),
         );
         session.transact(Access::Write, &script)?;

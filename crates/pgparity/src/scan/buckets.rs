@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,9 @@ const FEWEST_BUCKETS: u64 = 1024;
 /// With more rows than this in the buckets that differ, digesting those again in finer buckets
 /// is cheaper than listing them.
 const REFINE_ABOVE: u64 = 1_000_000;
+
+/// Not a bucket of keys, but the ranges that were equal as wholes. It never differs.
+const EQUAL_RANGES: u32 = u32::MAX;
 
 /// A grouping of rows by the low bits of their key's hash.
 #[derive(Serialize, Deserialize)]
@@ -97,32 +101,53 @@ pub fn digest(
     let label = format!("scanning {}", source.table.name);
     let step = cx.progress.start(label, Unit::Rows, source.rows());
     step.set(source.rows_in_range() * totals.done.len() as u64);
+    let lined_up = AtomicBool::new(totals.grouping.within.is_none() && source.cut.may_line_up());
     let totals = Mutex::new(totals);
     lanes.each_range(&todo, |sessions, range| {
-        for (node, session) in sessions.iter_mut().enumerate() {
-            let rows = sql!(
-                "{rows} where {condition}",
-                rows = source.range(node, range),
-                condition
-            );
-            let query = grouped(
-                &bucket,
-                &source.row_hash,
-                &rows,
-                source.table.relations[node].heap,
-            );
-            session.send(&query, &[])?;
+        let mut ask = |query: &dyn Fn(usize, &Sql) -> Sql| {
+            for (node, session) in sessions.iter_mut().enumerate() {
+                let rows = sql!(
+                    "{rows} where {condition}",
+                    rows = source.range(node, range),
+                    condition
+                );
+                session.send(&query(node, &rows), &[])?;
+            }
+            sessions
+                .iter_mut()
+                .map(Session::receive)
+                .collect::<Result<Vec<_>>>()
+        };
+        // Grouping is a sixth of the time, and a range that is the same everywhere needs none.
+        let mut answers = Vec::new();
+        if lined_up.load(Ordering::Relaxed) {
+            answers = ask(&|_, rows| ungrouped(&source.row_hash, rows))?;
+            let digests = answers.iter().map(|answer| Digest::read(answer, 1));
+            if !all_equal(&digests.collect::<Result<Vec<_>>>()?) {
+                lined_up.store(false, Ordering::Relaxed);
+                answers.clear();
+            }
         }
-        let answers = sessions
-            .iter_mut()
-            .map(Session::receive)
-            .collect::<Result<Vec<_>>>()?;
+        if answers.is_empty() {
+            let relations = &source.table.relations;
+            answers =
+                ask(&|node, rows| grouped(&bucket, &source.row_hash, rows, relations[node].heap))?;
+        }
         let mut totals = totals.lock().expect("no panic holds the lock");
         let most = totals.add(range, &answers)?;
         added(&totals);
         step.add(source.rows_in_range());
         Ok(most)
     })
+}
+
+fn ungrouped(hash: &Sql, rows: &Sql) -> Sql {
+    sql!(
+        "select {bucket}, pg_catalog.count(*), pg_catalog.sum({hash}) from {rows}",
+        bucket = EQUAL_RANGES,
+        hash,
+        rows
+    )
 }
 
 /// The query for each bucket's number, count and sum.

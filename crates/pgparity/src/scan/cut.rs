@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scan;
 use crate::catalog::{Relation, Table, ValueKind};
+use crate::digest::all_equal;
 use crate::error::Result;
 use crate::node::{Columns, Session};
 use crate::sql;
@@ -74,6 +75,15 @@ impl Cut {
         match self {
             Self::Pages { ranges, .. } => *ranges,
             Self::Keys { bounds, .. } => bounds.len() as u64 + 1,
+        }
+    }
+
+    /// Whether a range is likely to hold the same rows on every node. Ranges of pages do on a
+    /// standby, after an upgrade in place, and where rows are only ever appended.
+    pub fn may_line_up(&self) -> bool {
+        match self {
+            Self::Pages { ranges, pages } => *ranges > 1 && all_equal(pages),
+            Self::Keys { .. } => true,
         }
     }
 

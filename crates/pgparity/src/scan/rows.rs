@@ -25,15 +25,16 @@ struct Matching {
 }
 
 impl Matching {
-    fn add(&mut self, node: usize, row: Hashed) {
-        if self.buckets.last().is_some_and(|&last| row.bucket <= last) {
-            self.matcher.add(node, row);
-        }
+    /// Returns false if the row met one that was waiting for it.
+    fn add(&mut self, node: usize, row: Hashed) -> bool {
+        let wanted = self.buckets.last().is_some_and(|&last| row.bucket <= last);
+        let is_new = !wanted || self.matcher.add(node, row);
         if self.matcher.bytes() > self.budget && self.buckets.len() > 1 {
             self.buckets.truncate(self.buckets.len() * 3 / 4);
             let last = self.buckets[self.buckets.len() - 1];
             self.matcher.retain(|bucket| bucket <= last);
         }
+        is_new
     }
 }
 

@@ -25,9 +25,14 @@ impl<'a> Hashed<'a> {
     /// Reads a COPY line of row hash, bucket and key columns. Without key columns, the hash is
     /// the key.
     pub fn parse(line: &'a str) -> Result<Self> {
+        // On fields this short, a plain loop beats a vectorised search.
+        let split = |text: &'a str| {
+            let tab = text.bytes().position(|byte| byte == b'\t')?;
+            Some((&text[..tab], &text[tab + 1..]))
+        };
         let parse = || {
-            let (hash, rest) = line.split_once('\t')?;
-            let (bucket, key) = rest.split_once('\t').unwrap_or((rest, hash));
+            let (hash, rest) = split(line)?;
+            let (bucket, key) = split(rest).unwrap_or((rest, hash));
             let hash = hash.parse::<i64>().ok()? as u64;
             Some(Self {
                 hash,

@@ -82,8 +82,8 @@ pub fn locate(
         }
         let read = suspect::read_in_step(sessions, |batch| {
             batch.each(|node, row| {
-                matcher.add(node, row);
                 step.add(1);
+                matcher.add(node, row)
             })?;
             Ok(if matcher.bytes() > MATCHER_BUDGET {
                 ControlFlow::Break(())

@@ -5,8 +5,8 @@
 //! bits of that hash, and groups into the root. A tree is a cache: marks from the drain say which
 //! leaves to hash again, and a fingerprint says when the stream cannot be trusted to.
 
+mod build;
 mod fingerprint;
-mod hashing;
 mod layout;
 pub mod listen;
 mod locate;
@@ -14,6 +14,7 @@ pub mod preflight;
 mod publish;
 mod record;
 mod refresh;
+mod rehash;
 pub mod status;
 mod survey;
 mod trees;

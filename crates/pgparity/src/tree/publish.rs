@@ -218,11 +218,7 @@ pub fn remove_all(
 ) -> Result<Option<Store>> {
     let store = Store::find(session, &cx.settings.mtree.schema)?;
     if let Some(store) = &store {
-        let trees = super::tracked_in(session, store)?
-            .into_iter()
-            .map(|name| Tree::new(store, &name));
-        let tables: Vec<_> = trees.flat_map(|tree| [tree.leaves, tree.groups]).collect();
-        store.remove(cx, session, &tables, deadline)?;
+        store.remove(cx, session, deadline)?;
     }
     Ok(store)
 }

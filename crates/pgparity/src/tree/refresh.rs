@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
+use super::build::{self, Occasion};
 use super::fingerprint::Fingerprint;
 use super::layout::Layout;
 use super::record::{Built, Tree};
 use super::survey::{self, Need, Survey};
-use super::{hashing, publish};
+use super::{publish, rehash};
 use crate::cdc::{Deadline, Store, TRY_AGAIN, marks};
 use crate::context::Context;
 use crate::error::{Error, Kind, Result, sqlstate};
@@ -108,6 +109,10 @@ impl Refresh<'_> {
             return Ok(None);
         }
         let members = &now.observed.members;
+        let occasion = match earlier {
+            Need::SetUp(_) => Occasion::SetUp,
+            _ => Occasion::Churn,
+        };
         let mut work = Work::default();
         work.rebuilt = match (now.need(self.layout), earlier) {
             // Another process has done the work while this one waited for the lock.
@@ -131,7 +136,7 @@ impl Refresh<'_> {
                     self.layout.tree.name
                 );
             }
-            self.rebuild(&now)?;
+            self.rebuild(&now, occasion)?;
         }
         self.session
             .script(&marks::clear_sql(self.store, members))?;
@@ -141,12 +146,12 @@ impl Refresh<'_> {
     /// `None` if a mark was made before the key's type changed, and cannot be read any more.
     fn rehash(&mut self, members: &[u32]) -> Result<Option<u64>> {
         self.session.script(&sql!("savepoint rehashing"))?;
-        match hashing::rehash(self.session, self.layout, &marked_keys(self.store, members)) {
+        match rehash::rehash(self.session, self.layout, &marked_keys(self.store, members)) {
             Err(error)
                 if error
                     .sqlstate
                     .as_ref()
-                    .is_some_and(|code| code.starts_with(['2'])) =>
+                    .is_some_and(|code| code.starts_with("22") || code.starts_with("23")) =>
             {
                 self.session
                     .script(&sql!("rollback to rehashing"))
@@ -156,14 +161,15 @@ impl Refresh<'_> {
         }
     }
 
-    fn rebuild(&mut self, now: &Survey) -> Result<()> {
+    fn rebuild(&mut self, now: &Survey, occasion: Occasion) -> Result<()> {
         let facts = self.session.script(&sql!(
             "select floor(extract(epoch from now())), (select coalesce(sum(pg_relation_size(m)), 0) from unnest({members}) m)",
             members = marks::oids(&now.observed.members),
         ))?;
-        let rows = hashing::rebuild(self.cx, self.session, self.layout)?;
+        let bytes = facts.parse(1)?;
+        let rows = build::rebuild(self.cx, self.session, self.layout, occasion, bytes)?;
         let mut record = now.record.clone().expect("a tree that fits has a record");
-        (record.tracked.rows, record.tracked.bytes) = (rows, facts.parse(1)?);
+        (record.tracked.rows, record.tracked.bytes) = (rows, bytes);
         record.built = Some(Built {
             recipe: self.layout.recipe.clone(),
             fingerprint: now.observed.fingerprint.clone(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::layout::Layout;
 use super::survey::{self, Need};
 use super::trees::{Purpose, Trees, whole_table};
-use super::{hashing, refresh};
+use super::{build, refresh, rehash};
 use crate::catalog::TableName;
 use crate::cdc::{Deadline, Drain, Store, marks};
 use crate::compare;
@@ -86,7 +86,7 @@ fn check(
     );
     let keys: String = other.script(&keys)?.parse(0)?;
     other.rollback()?;
-    hashing::rehash(
+    rehash::rehash(
         session,
         layout,
         &sql!("select jsonb_array_elements({keys})", keys),
@@ -102,7 +102,7 @@ fn check(
     ))?;
     let (in_tree, in_heap) = (
         Digest::read(&stored, 0)?,
-        hashing::heap_digest(session, layout)?,
+        build::heap_digest(session, layout)?,
     );
     session.rollback()?;
     let sound = in_tree == in_heap && stored.flag(2);

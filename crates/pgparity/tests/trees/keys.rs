@@ -120,6 +120,30 @@ fn a_leaf_whose_first_key_is_gone_joins_its_predecessor() {
 }
 
 #[test]
+fn a_build_from_the_heap_gives_the_tree_that_the_index_gives() {
+    let [n1, n2] = nodes();
+    let setup = "create table t(id uuid primary key, v int) with (autovacuum_enabled = off);
+        insert into t select md5(g::text)::uuid, g from generate_series(1, 5000) g";
+    let cli = built_from(&n1, &n2, setup);
+    // Statistics show that the heap is shuffled.
+    n1.sql("analyze t");
+    assert_fresh(&cli, &[&n1]);
+    assert_eq!(tree_of(&n1), tree_of(&n2));
+
+    for emptying in [
+        format!(
+            "id < (select k0 from {} order by 1 limit 1)",
+            ours(&n1, "leaves")
+        ),
+        "true".into(),
+    ] {
+        on_all([&n1, &n2], &format!("delete from t where {emptying}"));
+        diff(&cli).exits(0);
+        assert_fresh(&cli, &[&n1, &n2]);
+    }
+}
+
+#[test]
 fn when_most_rows_differ_a_scan_answers() {
     let [n1, n2] = own_pair();
     let cli = built(&n1, &n2, 120_000);

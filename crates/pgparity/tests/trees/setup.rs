@@ -218,6 +218,12 @@ fn a_build_checks_the_index_against_the_heap() {
         .exits(2)
         .says("finds 100 rows of public.t, but the table holds 101")
         .says("REINDEX");
+
+    n2.sql("delete from t where id < 500; insert into t select g, g from generate_series(1, 100) g order by md5(g::text); analyze t");
+    cli![n1, n2]
+        .run(&["mtree", "build", "t"])
+        .exits(2)
+        .says("the index is damaged");
 }
 
 #[test]
@@ -241,6 +247,10 @@ fn teardown_removes_what_is_ours_and_nothing_else() {
 
     cli.run(&["mtree", "build", "t"]).exits(0);
     n2.sql("create table pgparity.theirs ()");
+    n1.sql(&format!(
+        "comment on table {} is 'damaged'",
+        ours(&n1, "leaves")
+    ));
     cli.run(&["mtree", "teardown"]).exits(0);
     assert_untouched(&n1);
     n2.sql("drop table pgparity.theirs; drop schema pgparity");

@@ -1,0 +1,227 @@
+//! Hashing every row of a table into its leaves. The caller has locked the tree and holds one
+//! snapshot.
+//!
+//! Following the key's index costs least while the heap is in key order. Otherwise each row is a
+//! jump to another page, and it is cheaper to read the heap through and look each row's leaf up.
+
+use super::layout::{self, HEAD_TAG, Layout, numbered};
+use crate::context::{Context, Unit};
+use crate::digest::Digest;
+use crate::error::{Error, Result, sqlstate};
+use crate::node::{Columns, Session, copy};
+use crate::sql;
+use crate::sql::Sql;
+
+/// Plans that read the heap alone.
+const HEAP_PLANNER: &str = "set local enable_seqscan = on; set local enable_indexscan = off;
+    set local enable_indexonlyscan = off; set local enable_bitmapscan = off";
+
+/// The server searches an array by halves only if its elements are of one width.
+const FIXED_WIDTH: [&str; 7] = [
+    "smallint",
+    "integer",
+    "bigint",
+    "uuid",
+    "date",
+    "timestamp without time zone",
+    "timestamp with time zone",
+];
+
+/// Past this size, the array of first keys would take too much of the server's memory.
+const LARGEST_HEAP_PASS: u64 = 16 << 30;
+
+/// Why every row is being hashed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    /// The tree is new or cannot be trusted, so the index is checked as well.
+    SetUp,
+    /// Many rows have changed, and their new versions lie out of key order.
+    Churn,
+}
+
+/// Fills the tree, and returns the number of rows. `bytes` is the size of the heap.
+pub fn rebuild(
+    cx: &Context,
+    session: &mut Session,
+    layout: &Layout,
+    occasion: Occasion,
+    bytes: u64,
+) -> Result<u64> {
+    empty(session, layout)?;
+    let label = format!("hashing {} on {}", layout.tree.name, session.name());
+    let can_search =
+        matches!(layout.key.as_slice(), [key] if FIXED_WIDTH.contains(&key.base_type.as_str()));
+    let (in_index, in_heap);
+    if can_search
+        && bytes <= LARGEST_HEAP_PASS
+        && (occasion == Occasion::Churn || is_shuffled(session, layout)?)
+    {
+        let _step = cx.progress.start(label, Unit::Tables, 1);
+        in_heap = from_heap(session, layout)?;
+        in_index = match occasion {
+            Occasion::SetUp => count_by_index(session, layout)?,
+            Occasion::Churn => in_heap,
+        };
+    } else {
+        let count = sql!(
+            "{planner}; select count(*) from {source}",
+            planner = Sql::trusted(HEAP_PLANNER),
+            source = layout.source
+        );
+        in_heap = session.script(&count)?.parse(0)?;
+        let step = cx.progress.start(label, Unit::Rows, in_heap);
+        start_from_index(session, layout)?;
+        while let Some(row) = session.copy_row()? {
+            step.add(copy::line(&row)?.parse().unwrap_or(0));
+        }
+        in_index = step.done();
+    }
+    if in_index != in_heap {
+        let (node, name) = (session.name(), &layout.tree.name);
+        let message = format!(
+            "{node}: the key's index finds {in_index} rows of {name}, but the table holds {in_heap}"
+        );
+        return Err(Error::database(message).help(format!(
+            "the index is damaged: compare with table-diff, which does not use it, and run REINDEX TABLE {}",
+            sql!("{name}", name).as_str()
+        )));
+    }
+    session.script(&sql!(
+        "set local enable_seqscan = on;
+         insert into {groups} select grp, sum(rows), sum(sum) from {leaves} group by grp",
+        groups = layout.tree.groups,
+        leaves = layout.tree.leaves,
+    ))?;
+    Ok(in_heap)
+}
+
+/// Whether the statistics say that the heap is far from key order.
+fn is_shuffled(session: &mut Session, layout: &Layout) -> Result<bool> {
+    let query = sql!(
+        "select bool_or(abs(correlation) < 0.9) from pg_stats
+         where schemaname = {schema} and tablename = {table} and attname = {column}",
+        schema = layout.tree.name.schema,
+        table = layout.tree.name.table,
+        column = layout.key[0].column.name,
+    );
+    Ok(session.script(&query)?.flag(0))
+}
+
+/// Starts the statement that fills the leaves in key order, and sends each one's number of rows.
+fn start_from_index(session: &mut Session, layout: &Layout) -> Result<()> {
+    let (tree, source) = (&layout.tree, &layout.source);
+    // First keys are picked from the heap: after many writes an index-only scan visits it anyway.
+    let hash = layout.key_hash(|i| layout.row_key(i));
+    session.script(&sql!(
+        "{planner}; set local enable_indexonlyscan = off;
+         copy (
+             insert into {leaves} (tag, grp, rows, sum, {key})
+             select b.tag, {group}, digest.rows, digest.sum, {lo}
+             from (select tag, tag <> {head} as has_lo, {starts_as_lo},
+                          lead(tag) over along is not null as has_hi, {next_as_hi}
+                   from (select {hash} as tag, {row_key} from {source} t where {starts_leaf}
+                         union all
+                         select {head}, {no_key}
+                         offset 0) starts(tag, {key})
+                   window along as (order by {order})) b,
+                  lateral {digest} digest
+             returning rows
+         ) to stdout",
+        planner = Sql::trusted(layout::PLANNER),
+        leaves = tree.leaves,
+        key = layout.list(|i| sql!("k{i}", i)),
+        group = layout::group_of(&sql!("b.tag")),
+        lo = layout.list(numbered("b", "lo")),
+        head = HEAD_TAG,
+        starts_as_lo = layout.list(|i| sql!("k{i} as lo{i}", i)),
+        next_as_hi = layout.list(|i| sql!("lead(k{i}) over along as hi{i}", i)),
+        hash,
+        row_key = layout.list(|i| layout.typed(i, &layout.row_key(i))),
+        source,
+        starts_leaf = layout::starts_leaf(&hash),
+        no_key = layout.list(|i| layout.typed(i, &sql!("null"))),
+        order = layout.list(|i| sql!("k{i} nulls first", i)),
+        digest = layout.digest_of_range(),
+    ))?;
+    Ok(())
+}
+
+/// Fills the leaves of a one-column key from two passes over the heap, and returns its rows.
+fn from_heap(session: &mut Session, layout: &Layout) -> Result<u64> {
+    let tag = sql!(
+        "case when leaf > 0 then {hash} else {head} end",
+        hash = layout.key_hash(|_| sql!("k0")),
+        head = HEAD_TAG
+    );
+    let script = sql!(
+        "{planner}; set local work_mem = '64MB';
+         with starts as materialized (
+             select array(select {key} from {source} t where {starts_leaf} order by 1) as keys),
+         digests as (
+             select leaf, count(*) as rows, sum(hash) as sum
+             from (select width_bucket({key}, (select keys from starts)), {hash} from {source} t offset 0) hashed(leaf, hash)
+             group by leaf)
+         insert into {leaves} (tag, grp, rows, sum, k0)
+         select {tag}, {group}, rows, sum, k0
+         from (select *, (select keys from starts)[leaf] as k0 from digests order by leaf) sorted;
+
+         insert into {leaves} (tag, grp, rows, sum)
+         select {head}, 0, 0, 0 where not exists(select from {leaves} where tag = {head});
+         select sum(rows) from {leaves}",
+        planner = Sql::trusted(HEAP_PLANNER),
+        key = layout.typed(0, &layout.row_key(0)),
+        source = layout.source,
+        starts_leaf = layout::starts_leaf(&layout.key_hash(|i| layout.row_key(i))),
+        hash = layout.recipe.row_hash(),
+        leaves = layout.tree.leaves,
+        tag,
+        group = layout::group_of(&tag),
+        head = HEAD_TAG,
+    );
+    session.script(&script)?.parse(0)
+}
+
+fn count_by_index(session: &mut Session, layout: &Layout) -> Result<u64> {
+    let count = sql!(
+        "{planner}; select count(*) from (select {key} from {source} t order by 1 offset 0) keys",
+        planner = Sql::trusted(layout::PLANNER),
+        key = layout.row_key(0),
+        source = layout.source,
+    );
+    session.script(&count)?.parse(0)
+}
+
+/// `TRUNCATE` leaves no dead rows, but must not wait for a reader, who may be waiting for us on
+/// another node.
+fn empty(session: &mut Session, layout: &Layout) -> Result<()> {
+    let (leaves, groups) = (&layout.tree.leaves, &layout.tree.groups);
+    let truncate = sql!(
+        "savepoint emptying; lock table {leaves}, {groups} in access exclusive mode nowait;
+         truncate {leaves}, {groups}; release emptying",
+        leaves,
+        groups
+    );
+    match session.script(&truncate) {
+        Err(error) if error.is(sqlstate::LOCK_NOT_AVAILABLE) => {
+            let delete = sql!(
+                "rollback to emptying; delete from {leaves}; delete from {groups}",
+                leaves,
+                groups
+            );
+            session.script(&delete).map(drop)
+        }
+        other => other.map(drop),
+    }
+}
+
+/// The digest of the table's rows, read from the heap without any index.
+pub fn heap_digest(session: &mut Session, layout: &Layout) -> Result<Digest> {
+    let query = sql!(
+        "{planner}; set local max_parallel_workers_per_gather to default;
+         select count(*), sum({hash}) from {source} t",
+        planner = Sql::trusted(HEAP_PLANNER),
+        hash = layout.recipe.row_hash(),
+        source = layout.source,
+    );
+    Digest::read(&session.script(&query)?, 0)
+}
