@@ -25,6 +25,7 @@ pub fn log_in(target: &mut Target, what: &str, cx: &Context) -> Result<()> {
 
 /// Checks what `SET ROLE` does not: that the caller may connect, and that it owns nothing in which
 /// it could have put SQL, such as a view, a check constraint, an index or the tables of a tree.
+/// A caller that may create such a thing could do so right after this check, and counts as an owner.
 pub fn vet(target: &mut Target, kind: &Kind, cx: &Context) -> Result<()> {
     let Some(role) = cx.role.as_ref().filter(|_| !target.log_in_as_caller) else {
         return Ok(());
@@ -32,11 +33,17 @@ pub fn vet(target: &mut Target, kind: &Kind, cx: &Context) -> Result<()> {
     let question = sql!(
         "select has_database_privilege(current_database(), 'connect'),
                 not pg_has_role(session_user, 'member') and ({uses_trees} or exists (
+                    select from pg_roles r
+                    where pg_has_role(r.oid, 'member') and (
+                        has_database_privilege(r.oid, current_database(), 'create') or exists (
+                            select from pg_namespace n
+                            where n.nspname !~ '^pg_' and has_schema_privilege(r.oid, n.oid, 'create')))
+                ) or exists (
                     select from pg_shdepend
                     where dbid = (select oid from pg_database where datname = current_database())
                       and classid in ('pg_class'::regclass, 'pg_proc'::regclass, 'pg_type'::regclass)
                       and deptype = 'o' and pg_has_role(refobjid, 'member')))",
- uses_trees = kind.uses_trees()
+        uses_trees = kind.uses_trees()
     );
     let mut reached = target.clone();
     if kind.takes_nodes_from_a_file() {
@@ -61,7 +68,7 @@ pub fn vet(target: &mut Target, kind: &Kind, cx: &Context) -> Result<()> {
     match owns.contains(&true) {
         true => log_in(
             target,
-            &format!("the definition of a table, view or function that {role} owns"),
+            &format!("the definition of a table, view or function that {role} owns or may create"),
             cx,
         ),
         false => Ok(()),

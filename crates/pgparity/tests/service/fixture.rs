@@ -119,7 +119,11 @@ impl Site {
     /// Creates a role on both nodes, and returns its name. `{role}` in the script stands for it.
     pub fn role(&self, suffix: &str, script: &str) -> String {
         let role = format!("{}_{suffix}", self.n1.dbname());
-        let script = format!("create role {role}; {}", script.replace("{role}", &role));
+        // PostgreSQL 14 lets every role create objects, which would make each one an owner.
+        let script = format!(
+            "revoke create on schema public from public; create role {role}; {}",
+            script.replace("{role}", &role)
+        );
         on_all([&self.n1, &self.n2], &script);
         role
     }

@@ -125,6 +125,24 @@ fn a_filter_runs_read_only_and_as_one_statement() {
 }
 
 #[test]
+fn a_caller_that_may_create_objects_must_be_logged_in_as_itself() {
+    let site = Site::new();
+    let role = site.role(
+        "maker",
+        "grant select on orders to {role}; grant create on schema public to {role}",
+    );
+    let service = site.start();
+    let task = service
+        .caller(&site, &role)
+        .run("table-diff", orders(), "unknown");
+    assert!(
+        task["task_context"]["error"]
+            .to_string()
+            .contains("may create")
+    );
+}
+
+#[test]
 fn a_caller_that_owns_objects_must_be_logged_in_as_itself() {
     let site = Site::new();
     let script = format!(
