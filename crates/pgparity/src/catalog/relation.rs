@@ -23,6 +23,8 @@ pub struct Relation {
     pub heap: bool,
     /// One for a table that is not partitioned.
     pub partitions: u64,
+    /// The tables that inherit from it, which are not compared with it.
+    pub children: u64,
     /// The pages of the largest partition.
     pub pages: u64,
     /// The size of the heap, all partitions together.
@@ -158,6 +160,7 @@ const DESCRIBE: &str = "
         'schema', wanted.schema, 'table', c.relname, 'oid', c.oid::int8, 'kind', c.relkind,
         'heap', storage.heap, 'pages', storage.pages, 'bytes', storage.bytes, 'rows', storage.rows,
         'rewritten', storage.rewritten, 'partitions', storage.partitions,
+        'children', (select count(*) from pg_inherits where inhparent = c.oid and c.relkind <> 'p'),
         'trusted', (select rolsuper from pg_roles where oid = c.relowner and c.relkind in ('v', 'f')) is not false,
         'columns', array(
             select json_build_object(

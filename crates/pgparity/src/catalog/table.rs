@@ -251,6 +251,11 @@ impl Table {
         self.key.iter().map(|&at| &self.columns[at])
     }
 
+    /// The most inheritance children that a node has.
+    pub fn children(&self) -> u64 {
+        self.relations.iter().map(|r| r.children).max().unwrap_or(0)
+    }
+
     pub fn key_names(&self) -> Vec<String> {
         self.key_columns().map(|c| c.name.clone()).collect()
     }

@@ -175,6 +175,7 @@ impl Drain<'_> {
         trees: &[Tracked],
     ) -> Result<Ended> {
         const UNDEFINED_OBJECT: &str = "42704";
+        const NOT_UTF8: [&str; 2] = ["22021", "22P05"];
         let mut stream = loop {
             match Stream::start(replication, self.store, from) {
                 Err(error) if error.is(sqlstate::OBJECT_IN_USE) => {
@@ -192,6 +193,11 @@ impl Drain<'_> {
                 match self.follow(&mut stream, &mut machine, target, slot.restart()) {
                     Err(error) if error.is(UNDEFINED_OBJECT) => {
                         return Ok(Ended::Gap("the publication was dropped or renamed"));
+                    }
+                    Err(error) if NOT_UTF8.iter().any(|code| error.is(code)) => {
+                        return Ok(Ended::Gap(
+                            "a changed row holds text that is not valid UTF-8",
+                        ));
                     }
                     followed => followed.map(|()| Ended::At(machine.checkpoint()))?,
                 }

@@ -192,16 +192,16 @@ pub(super) fn remove(
 ) -> Result<Session> {
     let mut turn = Session::join(&session.node, &session.server, &cx.cancel)?;
     let take = sql!(
-        "{patience}; select pg_advisory_lock({key})",
+        "{begin}; {patience}; select pg_advisory_xact_lock({key})",
+        begin = turn.begin_sql(Access::Read),
         patience = deadline.lock_timeout(),
         key = lock_key(store)
     );
-    turn.transact(Access::Read, &take).map_err(|error| {
-        match error.is(sqlstate::LOCK_NOT_AVAILABLE) {
+    turn.script(&take)
+        .map_err(|error| match error.is(sqlstate::LOCK_NOT_AVAILABLE) {
             true => in_use(session, store, deadline),
             false => error,
-        }
-    })?;
+        })?;
     drop_slot(cx, session, store, deadline)?;
     Ok(turn)
 }

@@ -42,7 +42,7 @@ pub struct Confirmed {
 pub enum Nominator {
     /// A pass over the heap in the sessions' present snapshots, which an index must agree with.
     Heap,
-    /// Something that trusts the index, or saw the rows at another time.
+    /// Something that hashed the rows at another time, so that a suspect may well be equal.
     Other,
 }
 
@@ -97,7 +97,8 @@ fn examine(
 ) -> Result<Pass> {
     let mut pass = |lookup| Pass::run(cx, sessions, table, keys, lookup, limit);
     let indexed = pass(Lookup::Index)?;
-    if nominator == Nominator::Other || !indexed.contradicts_heap {
+    let contradicted = indexed.misread || (indexed.cleared_one && nominator == Nominator::Heap);
+    if !contradicted || !Lookup::Index.uses_an_index(table, keys) {
         return Ok(indexed);
     }
     let mut heap = pass(Lookup::Heap)?;
@@ -123,8 +124,10 @@ struct Pass {
     differing: Vec<usize>,
     /// Per key and node, the number of rows read, up to 255.
     held: Vec<u8>,
-    /// Whether a suspect read as equal everywhere, as doubled, or as absent where the search saw it.
-    contradicts_heap: bool,
+    /// Whether a suspect read as doubled, or as absent where the search saw it.
+    misread: bool,
+    /// Whether a suspect read as equal everywhere.
+    cleared_one: bool,
 }
 
 impl Pass {
@@ -142,18 +145,18 @@ impl Pass {
         let step = cx.progress.start(label, Unit::Rows, total);
         let mut differences = Differences::new(table, limit.unwrap_or(0));
         let (mut held, mut differing) = (Vec::new(), Vec::new());
-        let (mut contradicts_heap, mut cut) = (false, false);
+        let (mut misread, mut cleared_one, mut cut) = (false, false, false);
         let mut doubled = vec![false; table.nodes.len()];
         read(sessions, table, keys, lookup, |at, found| {
             step.add(1);
             for (node, doubled) in doubled.iter_mut().enumerate() {
                 let copies = found.copies(node);
                 held.push(copies.try_into().unwrap_or(u8::MAX));
-                contradicts_heap |= copies > 1 || (copies == 0 && keys.seen(at, node));
+                misread |= copies > 1 || (copies == 0 && keys.seen(at, node));
                 *doubled |= copies > 1;
             }
             match (found.differs(), limit) {
-                (false, _) => contradicts_heap = true,
+                (false, _) => cleared_one = true,
                 (true, None) => differing.push(at),
                 (true, Some(_)) if table.masked.is_empty() => cut = !differences.push(found)?,
                 (true, Some(_)) => cut = !differences.push(&found.masked(table))?,
@@ -175,7 +178,8 @@ impl Pass {
             confirmed,
             differing,
             held,
-            contradicts_heap: contradicts_heap && lookup.uses_an_index(table, keys),
+            misread,
+            cleared_one,
         })
     }
 }

@@ -7,6 +7,10 @@ pub use recipe::{Recipe, printed};
 use crate::error::Result;
 use crate::node::Columns;
 
+/// Plans that read the heap alone, so that a damaged index cannot hide rows from a digest.
+pub const HEAP_PLANNER: &str = "set local enable_seqscan = on; set local enable_indexscan = off;
+    set local enable_indexonlyscan = off; set local enable_bitmapscan = off";
+
 /// The number of rows in a set and the sum of their hashes, modulo 2^64. Digests of disjoint sets
 /// add up, in any order.
 #[derive(

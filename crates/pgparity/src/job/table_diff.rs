@@ -209,6 +209,14 @@ fn together(name: &TableName, mut parts: Vec<Outcome>) -> Outcome {
 
 /// Writes a comparison's files, and puts its result into words.
 pub fn outcome(cx: &Context, comparison: &Comparison, options: &DiffOptions) -> Result<Outcome> {
+    let is_empty = comparison.rows.iter().all(|&rows| rows == 0);
+    if is_empty && comparison.table.children() > 0 && comparison.verdict.exit_status() == 0 {
+        let message = format!(
+            "{} holds no rows of its own, and the tables that inherit from it were not compared",
+            comparison.table.name
+        );
+        return Err(Error::input(message).help("compare those tables with database-diff or schema-diff, or compare a view that selects from this one"));
+    }
     let summary = summary::of(comparison);
     let has_rows =
         matches!(comparison.verdict, Verdict::Different) || !comparison.unsettled.is_empty();

@@ -34,6 +34,13 @@ pub fn findings(comparison: &Comparison) -> Vec<String> {
             text::plural(comparison.request.max_diff_rows, "row"),
         ));
     }
+    if table.children() > 0 {
+        let children = text::plural(table.children(), "table");
+        notes.push(format!(
+            "The rows of {children} inheriting from {} were not compared.",
+            table.name
+        ));
+    }
     for &node in &comparison.damaged_indexes {
         let index = table.key_index(node).map_or("", |index| &index.index);
         notes.push(format!(

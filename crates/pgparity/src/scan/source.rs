@@ -3,7 +3,7 @@
 use super::Scan;
 use super::cut::Cut;
 use crate::catalog::{Table, user_search_path};
-use crate::digest::Recipe;
+use crate::digest::{HEAP_PLANNER, Recipe};
 use crate::node::Session;
 use crate::sql;
 use crate::sql::Sql;
@@ -50,11 +50,7 @@ impl<'a> Source<'a> {
 "set local enable_indexscan = on; set local enable_seqscan = off; set local enable_bitmapscan = off"
 ));
         } else if relation.heap && filter.is_none_or(|filter| filter.reads_text(relation)) {
-            // A damaged index must not hide rows.
-            settings.push(sql!(
-                "set local enable_indexonlyscan = off; set local enable_indexscan = off;
-                 set local enable_bitmapscan = off"
-            ));
+            settings.push(Sql::trusted(HEAP_PLANNER));
         }
         settings.extend(filter.map(|_| user_search_path(session)));
         Sql::join(settings, "; ")

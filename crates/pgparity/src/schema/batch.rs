@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::units::Unit;
 use crate::catalog::{self, Relation, Selection, Table, TableName};
 use crate::context::{Context, Step};
-use crate::digest::{Digest, Recipe};
+use crate::digest::{Digest, HEAP_PLANNER, Recipe};
 use crate::error::{Kind, Result};
 use crate::node::{Access, Session};
 use crate::sql::Sql;
@@ -38,6 +38,7 @@ type Answers = HashMap<TableName, Digested>;
 struct Terms {
     seed: u64,
     mixed_encodings: bool,
+    oldest_version: u32,
 }
 
 /// Each node's digests, of those tables that it found small and could read at once.
@@ -51,6 +52,7 @@ pub fn digest(
     let batches = batches(units);
     let terms = Terms {
         seed: fastrand::u64(..),
+        oldest_version: sessions.iter().map(|s| s.server.version).min().unwrap_or(0),
         mixed_encodings: sessions
             .iter()
             .any(|s| s.server.encoding != sessions[0].server.encoding),
@@ -135,7 +137,7 @@ fn digest_batch(
     let is_small = |r: &Relation| {
         matches!(r.kind, 'r' | 'p') && r.heap && !r.rewritten && r.bytes <= SMALL_BYTES
     };
-    let (mut tables, mut statements) = (Vec::new(), Vec::new());
+    let (mut tables, mut statements) = (Vec::new(), vec![Sql::trusted(HEAP_PLANNER)]);
     for relation in catalog::describe_all(session, names)?
         .into_iter()
         .filter(is_small)
@@ -146,6 +148,7 @@ fn digest_batch(
             &Selection::default(),
         )?;
         table.mixed_encodings = terms.mixed_encodings;
+        table.oldest_version = terms.oldest_version;
         statements.push(sql!(
             "select count(*), sum({hash}) from {source} t",
             hash = Recipe::new(&table, terms.seed).row_hash(),
@@ -155,7 +158,11 @@ fn digest_batch(
     }
     statements.push(sql!("commit"));
     session.send_script(&Sql::join(statements, "; "))?;
-    for (relation, rows) in tables.into_iter().zip(session.call(|c| c.receive_all())?) {
+    let results = session.call(|c| c.receive_all())?.into_iter();
+    for (relation, rows) in tables
+        .into_iter()
+        .zip(results.filter(|rows| !rows.is_empty()))
+    {
         let columns = relation.columns.into_iter();
         let mut columns: Vec<_> = columns
             .map(|c| [c.name, c.type_name, c.base_type])

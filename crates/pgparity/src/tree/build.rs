@@ -6,15 +6,11 @@
 
 use super::layout::{self, HEAD_TAG, Layout, numbered};
 use crate::context::{Context, Unit};
-use crate::digest::Digest;
+use crate::digest::{Digest, HEAP_PLANNER};
 use crate::error::{Error, Result, sqlstate};
 use crate::node::{Columns, Session, copy};
 use crate::sql;
 use crate::sql::Sql;
-
-/// Plans that read the heap alone.
-const HEAP_PLANNER: &str = "set local enable_seqscan = on; set local enable_indexscan = off;
-    set local enable_indexonlyscan = off; set local enable_bitmapscan = off";
 
 /// The server searches an array by halves only if its elements are of one width.
 const FIXED_WIDTH: [&str; 7] = [

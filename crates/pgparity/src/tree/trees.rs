@@ -17,6 +17,7 @@ use crate::context::Context;
 use crate::digest::{Digest, Recipe};
 use crate::error::{Error, Result};
 use crate::node::Session;
+use crate::scan::Manners;
 use crate::sql::Sql;
 use crate::{parallel, sql};
 
@@ -161,8 +162,8 @@ impl Trees {
         started: Timestamp,
     ) -> Result<Option<Comparison>> {
         let view = self.view(sessions, name, request, Purpose::Compare)?;
-        if view.table.is_narrowed() {
-            log::info!("replication leaves out part of {name}, so it is scanned instead");
+        if let Some(reason) = view.reason_to_scan(request) {
+            log::info!("{name} is scanned instead: {reason}");
             return Ok(None);
         }
         let request = &Request {
@@ -189,7 +190,7 @@ impl Trees {
             request.suspect_limit(&view.table),
         )?
         else {
-            log::info!("so much of {name} differs that it is scanned instead");
+            log::info!("{name} is scanned instead: most of its leaves differ");
             return Ok(None);
         };
         compare::conclude(
@@ -345,6 +346,21 @@ fn shared_seed(surveys: &[Survey]) -> Option<u64> {
 }
 
 impl View {
+    fn reason_to_scan(&self, request: &Request) -> Option<&'static str> {
+        let is_stale = |(layout, survey): &(Layout, Survey)| {
+            matches!(survey.need(layout), Need::Rebuild(_) | Need::SetUp(_))
+        };
+        if self.table.is_narrowed() {
+            Some("replication leaves out part of it")
+        } else if self.table.relations.iter().any(|relation| !relation.heap) {
+            Some("its rows are no longer in the server's own heap")
+        } else if request.manners != Manners::default() && self.nodes.iter().any(is_stale) {
+            Some("its tree needs a rebuild, which cannot be throttled; mtree update does that")
+        } else {
+            None
+        }
+    }
+
     fn root(&self, node: usize) -> Digest {
         self.nodes[node]
             .1

@@ -47,6 +47,24 @@ fn a_columns_collation_does_not_matter() {
 }
 
 #[test]
+fn an_empty_inheritance_parent_proves_nothing() {
+    let [n1, n2] = nodes();
+    on_all(
+        [&n1, &n2],
+        "create table t (id int primary key); create table child () inherits (t)",
+    );
+    n1.sql("insert into child values (1)");
+    let cli = cli![n1, n2];
+    cli.run(&["table-diff", "t"])
+        .exits(2)
+        .says("no rows of its own");
+    on_all([&n1, &n2], "insert into t values (0)");
+    cli.run(&["table-diff", "t"])
+        .exits(0)
+        .says("1 table inheriting from public.t were not compared");
+}
+
+#[test]
 fn inheritance_children_are_tables_of_their_own() {
     let [n1, n2] = nodes_with(&format!(
         "{}; create table child () inherits (t)",

@@ -142,6 +142,33 @@ fn messages_of_other_programs_are_passed_over() {
 }
 
 #[test]
+fn a_row_that_the_stream_cannot_carry_does_not_wedge_the_slot() {
+    let [n1, n2] = nodes::<2>().map(|db| db.sibling(&db.name, "encoding 'SQL_ASCII' locale 'C'"));
+    let cli = built_from(&n1, &n2, "create table t(id int primary key, v text)");
+    on_all(
+        [&n1, &n2],
+        r"insert into t values (1, convert_from('\xe9', 'SQL_ASCII'))",
+    );
+    diff(&cli).exits(0).says("not valid UTF-8");
+    diff(&cli).exits(0).never_says("rebuilding");
+}
+
+#[test]
+fn a_throttled_diff_scans_rather_than_rebuild_at_full_speed() {
+    let [n1, n2] = nodes();
+    let cli = built(&n1, &n2, 100);
+    n2.sql("truncate t");
+    let output = cli.run(&["mtree", "table-diff", "t", "--max-rate", "100000"]);
+    assert_eq!(
+        output
+            .says("cannot be throttled")
+            .never_says("rebuilding")
+            .differing(),
+        100
+    );
+}
+
+#[test]
 fn skip_cdc_finds_what_was_drained_but_proves_nothing() {
     let [n1, n2] = nodes();
     let cli = built(&n1, &n2, 100);
