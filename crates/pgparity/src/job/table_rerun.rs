@@ -69,7 +69,7 @@ impl Task for TableRerun {
             ..self.target.clone()
         }
         .connect_to_compare(cx)?;
-        let (table, rows) = diff.load(cx, &mut sessions)?;
+        let (table, rows) = diff.load_with_unsettled(cx, &mut sessions)?;
         let timeout = self.settle_timeout.map(Into::into);
         let comparison = repair::recheck(cx, &mut sessions, &diff, &table, &rows, timeout)?;
         outcome(cx, &diff, &comparison, rows.count() as u64)

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::Work;
-use super::change::{Change, Operation, ReasonKind, Status};
+use super::change::{Change, Operation, Status, Tie, skip_tied};
+use super::follower::{self, Follower};
 use super::guard::{self, Sources};
 use super::output::undo;
 use super::target::statements::Origin;
@@ -49,17 +50,24 @@ pub struct Done {
 pub struct Writer<'a, 'b> {
     work: &'a mut Work<'b>,
     targets: &'a mut [Target],
+    followers: Vec<Follower>,
     done: &'a mut Done,
     /// The compared columns, then the targets' others.
     whole: Vec<SharedColumn>,
 }
 
 impl<'a, 'b> Writer<'a, 'b> {
-    pub fn new(work: &'a mut Work<'b>, targets: &'a mut [Target], done: &'a mut Done) -> Self {
+    pub fn new(
+        work: &'a mut Work<'b>,
+        targets: &'a mut [Target],
+        followers: Vec<Follower>,
+        done: &'a mut Done,
+    ) -> Self {
         let whole = undo::columns(&work.table, targets);
         Self {
             work,
             targets,
+            followers,
             done,
             whole,
         }
@@ -139,6 +147,7 @@ impl<'a, 'b> Writer<'a, 'b> {
                     target.abandon();
                 }
             }
+            self.followers.iter_mut().for_each(|f| f.target.abandon());
             let may_have_written =
                 self.done.committed.len() > commits || self.done.in_doubt.is_some();
             if goal == Goal::Commit && !may_have_written {
@@ -172,13 +181,14 @@ impl<'a, 'b> Writer<'a, 'b> {
             ..
         } = &mut *self.work;
         let (table, rows, whole, list) = (&*table, &*rows, &self.whole, &mut changes.list);
+        let ties = &changes.ties;
         let writes = matches!(goal, Goal::Commit | Goal::CommitRecorded);
         let mut sources = Sources::new(table, rows, sessions);
         let (stale, open) = std::thread::scope(|scope| {
             let list = &*list;
             let stale = scope.spawn(|| sources.stale(list, batch));
             let open = parallel::each(self.targets.iter_mut(), |target| {
-                let is_own = |c: &Change| c.node() == target.node && c.is_pending() && !c.carried;
+                let is_own = |c: &Change| c.node() == target.node && c.is_pending();
                 let own: Vec<_> = batch
                     .iter()
                     .copied()
@@ -187,8 +197,9 @@ impl<'a, 'b> Writer<'a, 'b> {
                 if own.is_empty() {
                     return Ok(None);
                 }
+                let locks = writes && own.iter().any(|&at| !list[at].carried);
                 let transaction =
-                    Transaction::begin(target, (table, whole), rows, (list, own), writes)?;
+                    Transaction::begin(target, (table, whole), rows, (list, own), locks)?;
                 let verdicts = guard::target(&transaction, rows, list)?;
                 Ok(Some((transaction, verdicts)))
             });
@@ -206,13 +217,11 @@ impl<'a, 'b> Writer<'a, 'b> {
         stale?
             .iter()
             .for_each(|(at, reason)| list[*at].skip(reason));
-        let broken = parallel::each(&mut open, |transaction| transaction.check(list))?;
-        broken
-            .iter()
-            .flatten()
-            .for_each(|(at, reason)| list[*at].skip(reason));
-        strand_carried(list, batch);
-        open.retain(|transaction| transaction.changes.iter().any(|&at| list[at].is_pending()));
+        let staged = parallel::each(&mut self.followers, |f| f.stage(rows, list, batch))?;
+        let mut staged: Vec<_> = staged.into_iter().flatten().collect();
+        check(&mut open, &mut staged, list, ties)?;
+        let is_written = |change: &Change| change.is_pending() && !change.carried;
+        open.retain(|transaction| transaction.changes.iter().any(|&at| is_written(&list[at])));
         let notes = parallel::each(&mut open, |transaction| transaction.sequences_behind())?;
         if open.is_empty() {
             return Ok(true);
@@ -223,6 +232,7 @@ impl<'a, 'b> Writer<'a, 'b> {
             self.done.undo = Some(record(&open, list)?);
         }
         if writes {
+            open.iter_mut().try_for_each(|t| t.leave_carried(list))?;
             open.iter_mut().try_for_each(Transaction::start_writing)?;
             // Where the rows are known in advance, the file is written while the servers work.
             let records_early = goal == Goal::Commit && open.iter().all(|t| t.target.is_plain);
@@ -235,15 +245,24 @@ impl<'a, 'b> Writer<'a, 'b> {
                 self.done.undo = Some(record(&open, list)?);
             }
             let stale = sources.stale(list, batch)?;
-            let mut written: Vec<_> = stale
+            let mut written: Vec<_> = batch
                 .iter()
-                .map(|(at, _)| *at)
-                .filter(|&at| !list[at].carried)
+                .copied()
+                .filter(|&at| is_written(&list[at]))
                 .collect();
-            written.sort_unstable();
-            written.dedup();
+            let arriving = |list: &[Change]| {
+                batch
+                    .iter()
+                    .filter(|&&at| list[at].carried && list[at].is_pending())
+                    .count()
+            };
+            let expected = arriving(list);
             stale.iter().for_each(|(at, reason)| list[*at].skip(reason));
-            strand_carried(list, batch);
+            skip_tied(list, ties);
+            if arriving(list) < expected {
+                return Ok(false);
+            }
+            written.retain(|&at| !list[at].is_pending());
             let is_quick = started.elapsed() < QUICK && attempt < QUICK_ATTEMPTS;
             for transaction in &mut open {
                 let node = transaction.target.node;
@@ -252,12 +271,16 @@ impl<'a, 'b> Writer<'a, 'b> {
                     .copied()
                     .filter(|&at| list[at].node() == node)
                     .collect();
-                let may_take_back = !is_quick && transaction.target.is_plain;
+                // A subscriber would be sent both the write and its reverse.
+                let may_take_back =
+                    !is_quick && transaction.target.is_plain && transaction.target.reaches == 0;
                 if !(own.is_empty() || may_take_back && transaction.take_back(rows, list, &own)?) {
                     return Ok(false);
                 }
             }
             cx.check_cancel()?;
+            // Subscribers first: what is sent to them was checked against their own changes.
+            open.sort_by_key(|transaction| transaction.target.reaches);
             for transaction in &mut open {
                 commit(transaction.target, list, batch, self.done)?;
             }
@@ -303,19 +326,28 @@ fn commit(
     Ok(())
 }
 
-/// Skips the changes that were left to replication, where no node upstream is written after all.
-fn strand_carried(list: &mut [Change], batch: &[usize]) {
-    let reason = ReasonKind::NotWritable
-        .because("the row was to come from a node upstream, which was not written");
-    for &at in batch
-        .iter()
-        .filter(|&&at| list[at].carried)
-        .collect::<Vec<_>>()
-    {
-        let of_row = list[list.partition_point(|c| c.row < list[at].row)..].iter();
-        let mut of_row = of_row.take_while(|change| change.row == list[at].row);
-        if !of_row.any(|c| !c.carried && !matches!(c.status, Status::Skipped(_))) {
-            list[at].skip(&reason);
+/// Skips the changes that would break a constraint, on their own node or on one that they are sent
+/// to. A change skipped on one node's account can strand others on another, so it goes round.
+fn check(
+    open: &mut [Transaction],
+    followers: &mut [Transaction],
+    list: &mut [Change],
+    ties: &[Tie],
+) -> Result<()> {
+    skip_tied(list, ties);
+    loop {
+        let own = parallel::each(&mut *open, |transaction| transaction.check(list))?;
+        own.iter()
+            .flatten()
+            .for_each(|(at, reason)| list[*at].skip(reason));
+        let mut again = skip_tied(list, ties);
+        let sent = parallel::each(&mut *followers, |staged| follower::check(staged, list))?;
+        for (at, reason) in sent.iter().flatten() {
+            again |= list[*at].is_pending();
+            list[*at].skip(reason);
+        }
+        if !(skip_tied(list, ties) || again) {
+            return Ok(());
         }
     }
 }

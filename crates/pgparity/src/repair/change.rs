@@ -121,6 +121,15 @@ pub struct Changes {
     pub steps: Vec<String>,
     /// Whether any new row was put together here, rather than copied from a node.
     pub composed: bool,
+    pub ties: Vec<Tie>,
+}
+
+/// Two changes to one row, as positions in the list, of which replication will repeat the first on
+/// the node of the second.
+#[derive(Clone, Copy, Debug)]
+pub struct Tie {
+    pub upstream: usize,
+    pub downstream: usize,
 }
 
 impl Change {
@@ -184,6 +193,34 @@ impl Change {
     }
 }
 
+/// Skips each change that would reach a node where its like is not to be made, and each that was to
+/// come from one that is skipped. Returns whether there were any.
+pub fn skip_tied(list: &mut [Change], ties: &[Tie]) -> bool {
+    let unwanted = ReasonKind::NotWritable
+        .because("replication would carry the change to a node where the row is skipped");
+    let stranded = ReasonKind::NotWritable
+        .because("the row was to come from a node upstream, which was not written");
+    let mut any = false;
+    loop {
+        let mut found = false;
+        for tie in ties {
+            let (from, to) = (&list[tie.upstream], &list[tie.downstream]);
+            let (at, reason) = match (&from.status, &to.status) {
+                (Status::Pending, Status::Skipped(_)) => (tie.upstream, &unwanted),
+                (Status::Pending, Status::Already) if to.carried => (tie.upstream, &unwanted),
+                (Status::Skipped(_), Status::Pending) if to.carried => (tie.downstream, &stranded),
+                _ => continue,
+            };
+            list[at].skip(reason);
+            found = true;
+        }
+        if !found {
+            return any;
+        }
+        any = true;
+    }
+}
+
 impl Changes {
     pub fn pending(&self) -> impl Iterator<Item = &Change> + Clone {
         self.list.iter().filter(|change| change.is_pending())
@@ -197,9 +234,15 @@ impl Changes {
 
     /// The position of a node's pending change to a row.
     pub fn find(&self, row: u32, node: usize) -> Option<usize> {
+        self.position(row, node)
+            .filter(|&at| self.list[at].is_pending())
+    }
+
+    /// The position of a node's change to a row, whatever became of it.
+    pub fn position(&self, row: u32, node: usize) -> Option<usize> {
         let start = self.list.partition_point(|change| change.row < row);
         let mut of_row = self.list[start..].iter().take_while(|c| c.row == row);
-        let at = of_row.position(|c| c.node() == node && c.is_pending())?;
+        let at = of_row.position(|c| c.node() == node)?;
         Some(start + at)
     }
 }

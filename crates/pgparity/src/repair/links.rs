@@ -1,21 +1,30 @@
 //! Keeping a repair from stalling replication, and from undoing itself through it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Work;
-use super::change::{Change, NodeSet, Operation, ReasonKind};
+use super::change::{Change, NodeSet, Operation, ReasonKind, Status, Tie, skip_tied};
+use super::follower::Follower;
 use super::spool::Cursor;
 use super::view::{Now, View};
-use crate::catalog;
+use crate::catalog::{self, Relation, Table};
 use crate::error::{Error, Result};
 use crate::link::{self, Link, Mechanism, Replication, Route, State, hops_from};
 use crate::node::Access;
 use crate::text;
 
+const OPERATIONS: [Operation; 3] = [Operation::Insert, Operation::Update, Operation::Delete];
+
 /// The links that carry the table, among all the nodes that could be reached.
 pub struct Links {
     routes: Vec<Route>,
+    /// The source of each logical link, whatever it carries.
+    publishers: Vec<usize>,
 }
+
+/// Per node that was not compared, its table, and the change that it will be sent for each row.
+type Arrivals = BTreeMap<usize, (Relation, BTreeMap<u32, usize>)>;
 
 impl Links {
     /// Finds the links, and waits for those that lead to a compared node.
@@ -33,7 +42,9 @@ impl Links {
                 replication.assume_every_link();
             }
         }
+        let logical = (replication.links.iter()).filter(|l| l.mechanism != Mechanism::Physical);
         let mut links = Self {
+            publishers: logical.filter_map(|link| link.source).collect(),
             routes: replication.routes,
         };
         if let Some(Route { link, .. }) = links.routes.iter().find(|r| !r.link.is_readable()) {
@@ -108,6 +119,37 @@ impl Links {
         reached
     }
 
+    /// The subscribers that any kind of write on a node gets to.
+    pub fn reach_at_all(&self, node: usize) -> Vec<usize> {
+        let mut reached = OPERATIONS.map(|kind| self.reach(node, kind)).concat();
+        reached.sort();
+        reached.dedup();
+        reached
+    }
+
+    /// Whether a row that is deleted on a node and inserted again is known to come out whole on
+    /// each subscriber. One of the node's `slots` that no link accounts for may be any subscriber.
+    pub fn carry_rows_whole(&self, table: &Table, node: usize, slots: usize) -> bool {
+        let reached = self.reach_at_all(node);
+        let is_sent = |name: &str| {
+            (table.relations[node].column(name)).is_some_and(|column| !column.generated)
+        };
+        let is_whole = |other: usize| {
+            let mut into = self.routes.iter().filter(|r| r.link.target == other);
+            table.relations.get(other).is_some_and(|relation| {
+                let own = relation.columns.iter().filter(|column| !column.generated);
+                own.clone().all(|column| is_sent(&column.name))
+                    && into.all(|route| {
+                        (route.columns.as_ref())
+                            .is_none_or(|sent| own.clone().all(|c| sent.contains(&c.name)))
+                    })
+            })
+        };
+        slots <= self.publishers.iter().filter(|&&p| p == node).count()
+            && self.reach(node, Operation::Insert) == self.reach(node, Operation::Delete)
+            && reached.into_iter().all(is_whole)
+    }
+
     /// Skips the changes that could collide with, or throw away, what a link has yet to deliver.
     /// In recovery, a stopped link from outside is from the node that was lost.
     pub fn skip_queued(&self, work: &mut Work, recovering: bool) {
@@ -117,7 +159,7 @@ impl Links {
             .all()
             .filter(|l| l.may_hold_changes() && !is_lost(l))
             .collect();
-        let (nodes, keyless) = (0..work.table.nodes.len(), work.table.key.is_empty());
+        let nodes = 0..work.table.nodes.len();
         for link in &held {
             let behind = NodeSet::of(nodes.clone().filter(|&node| self.feeds(link, node)));
             let is_ahead = |&node: &usize| match link.source {
@@ -139,11 +181,9 @@ impl Links {
             ));
             for change in &mut work.changes.list {
                 let node = change.node();
-                let collides =
-                    behind.has(node) && (keyless || change.operation() == Operation::Insert);
                 let rests_on_laggard =
                     |other| other != node && behind.has(other) && change.witnesses.has(other);
-                if collides || (ahead.has(node) && nodes.clone().any(rests_on_laggard)) {
+                if behind.has(node) || (ahead.has(node) && nodes.clone().any(rests_on_laggard)) {
                     change.skip(&reason);
                 }
             }
@@ -151,24 +191,34 @@ impl Links {
     }
 
     /// Refuses a repair whose writes would be sent on to a node where they do harm, and leaves to
-    /// replication the rows that it will bring.
-    pub fn check_forwarding(&self, work: &mut Work) -> Result<()> {
+    /// replication the rows that it will bring. Returns the other nodes that it will bring any to.
+    pub fn check_forwarding(&self, work: &mut Work) -> Result<Vec<Follower>> {
+        let mut arrivals = Arrivals::new();
         let mut targets = work.changes.targets();
         // Upstream first, so that what a node is brought is known before its own writes are judged.
         targets.sort_by_key(|&node| std::cmp::Reverse(self.reach(node, Operation::Insert).len()));
         for node in targets {
-            for operation in [Operation::Insert, Operation::Update, Operation::Delete] {
+            for operation in OPERATIONS {
                 for other in self.reach(node, operation) {
-                    check_arrival(work, node, operation, other)?;
+                    check_arrival(work, &mut arrivals, (node, operation, other))?;
                 }
             }
         }
-        Ok(())
+        skip_tied(&mut work.changes.list, &work.changes.ties);
+        let open = |(other, (relation, sent)): (usize, (Relation, BTreeMap<u32, usize>))| {
+            let node = (&work.sessions[other], relation);
+            Follower::open(work.cx, &work.table, node, sent.into_values().collect())
+        };
+        arrivals.into_iter().map(open).collect()
     }
 }
 
 /// Judges the writes of one kind that `node` will send to `other`.
-fn check_arrival(work: &mut Work, node: usize, operation: Operation, other: usize) -> Result<()> {
+fn check_arrival(
+    work: &mut Work,
+    arrivals: &mut Arrivals,
+    (node, operation, other): (usize, Operation, usize),
+) -> Result<()> {
     let Work {
         table,
         rows,
@@ -182,47 +232,70 @@ fn check_arrival(work: &mut Work, node: usize, operation: Operation, other: usiz
     let sent: Vec<_> = (0..changes.list.len())
         .filter(|&at| is_sent(&changes.list[at]))
         .collect();
-    // A node that was not compared is there to follow its publisher.
-    if sent.is_empty() || !(is_compared || keyless || operation == Operation::Insert) {
+    if sent.is_empty() {
         return Ok(());
     }
     let session = &mut sessions[other];
-    let view = match is_compared {
-        true => View::new(table, other),
+    let (view, mut arriving) = match is_compared {
+        true => (View::new(table, other), None),
         false => {
             session.begin(Access::Read)?;
             let relation = catalog::describe(session, &table.relations[node].name);
             session.rollback()?;
-            View::of(table, session.name(), relation?)
+            let (relation, arriving) = arrivals
+                .entry(other)
+                .or_insert((relation?, BTreeMap::new()));
+            (
+                View::of(table, session.name(), relation.clone()),
+                Some(arriving),
+            )
         }
     };
     let wanted: Vec<_> = sent.iter().map(|&at| changes.list[at].row).collect();
-    let (mut cursor, mut harmful) = (Cursor::default(), 0);
+    let (mut cursor, mut harmful, mut stalls) = (Cursor::default(), 0, false);
     let multiplies = keyless || operation == Operation::Insert;
     view.read(session, rows, &wanted, None, |at, now| {
-        let change = changes.list[sent[at]].clone();
-        let own = changes.find(change.row, other);
-        let own_line = own
-            .map(|own| cursor.line(&rows.spool, changes.list[own].new))
-            .transpose()?;
-        let intended = match own.zip(own_line.as_ref()) {
-            Some((own, line)) => Now {
-                line: line.as_deref(),
-                copies: changes.list[own].new.copies,
-            },
-            None => now,
-        };
-        let agreed = intended.is(table, rows, &mut cursor, change.new)?;
-        let is_safe = match multiplies {
-            true => now.copies == change.old.copies && (agreed || own.is_none()),
-            false => agreed || (now.copies == 0 && own.is_none()),
+        let (upstream, change) = (sent[at], changes.list[sent[at]].clone());
+        let fits = now.copies == change.old.copies;
+        // A node that was not compared is there to follow its publisher, if its constraints allow.
+        if let Some(arriving) = &mut arriving {
+            if multiplies || now.copies > 0 {
+                let downstream = *arriving.entry(change.row).or_insert(upstream);
+                let is_second = downstream != upstream;
+                harmful += u64::from(multiplies && (is_second || !fits));
+                stalls = true;
+                changes.ties.extend(is_second.then_some(Tie {
+                    upstream,
+                    downstream,
+                }));
+            }
+            return Ok(());
+        }
+        let own = (changes.position(change.row, other))
+            .filter(|&own| !matches!(changes.list[own].status, Status::Already));
+        let is_safe = match own {
+            Some(downstream) => {
+                changes.ties.push(Tie {
+                    upstream,
+                    downstream,
+                });
+                let own = &mut changes.list[downstream];
+                let line = cursor.line(&rows.spool, own.new)?;
+                let intended = Now {
+                    line: line.as_deref(),
+                    copies: own.new.copies,
+                };
+                let comes_once = fits && !own.carried;
+                own.carried |= multiplies && own.is_pending();
+                intended.is(table, rows, &mut cursor, change.new)? && (comes_once || !multiplies)
+            }
+            None if multiplies => false,
+            None => now.copies == 0 || now.is(table, rows, &mut cursor, change.new)?,
         };
         harmful += u64::from(!is_safe);
-        if let Some(own) = own.filter(|_| multiplies) {
-            changes.list[own].carried = true;
-        }
-        if is_compared && rows.seen(change.row())[other].known && multiplies {
-            changes.list[sent[at]].witnesses = change.witnesses.with(NodeSet::of([other]));
+        stalls |= !is_safe && !fits;
+        if rows.seen(change.row())[other].known && (multiplies || own.is_none()) {
+            changes.list[upstream].witnesses = change.witnesses.with(NodeSet::of([other]));
         }
         Ok(())
     })?;
@@ -237,6 +310,11 @@ fn check_arrival(work: &mut Work, node: usize, operation: Operation, other: usiz
     let harm = match operation {
         Operation::Insert if keyless => {
             format!("inserting {count} on {from} would add copies on {to}")
+        }
+        Operation::Insert if !stalls => {
+            format!(
+                "inserting {count} on {from} would insert them on {to} too, through replication"
+            )
         }
         Operation::Insert => {
             format!("inserting {count} on {from} would stop replication to {to}, which has them")

@@ -9,6 +9,7 @@ pub mod sequences;
 mod apply;
 mod change;
 mod decide;
+mod follower;
 mod guard;
 mod input;
 mod links;
@@ -156,8 +157,8 @@ impl Work<'_> {
     }
 
     fn apply(&mut self, options: &Options, ending: &mut Ending) -> Result<()> {
-        let mut targets = preflight::run(self, options)?;
-        let mut writer = Writer::new(self, &mut targets, &mut ending.done);
+        let (mut targets, followers) = preflight::run(self, options)?;
+        let mut writer = Writer::new(self, &mut targets, followers, &mut ending.done);
         let result = match options.mode {
             Mode::Write if options.preserve_origin => writer.commit_preserving_origins(),
             Mode::Write => writer.commit(),

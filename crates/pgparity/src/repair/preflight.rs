@@ -2,6 +2,7 @@
 
 use super::change::{Change, NodeSet, Operation, ReasonKind, Status};
 use super::decide::Allowed;
+use super::follower::Follower;
 use super::links::Links;
 use super::spool::{Cursor, Held};
 use super::target::Target;
@@ -15,17 +16,17 @@ use crate::node::Session;
 use crate::parallel;
 
 /// Waits for the links, skips what cannot be done safely, and refuses what would do harm.
-pub fn run(work: &mut Work, options: &Options) -> Result<Vec<Target>> {
+pub fn run(work: &mut Work, options: &Options) -> Result<(Vec<Target>, Vec<Follower>)> {
     spare_standbys(work)?;
     if work.changes.pending().next().is_none() {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
     check_indexes(work)?;
     let links = Links::settle(work, options.settle_timeout())?;
     refresh_forced(work, options.allowed)?;
     links.skip_queued(work, options.recovering);
     skip_partial_rows(work);
-    links.check_forwarding(work)?;
+    let followers = links.check_forwarding(work)?;
     let nodes = work.changes.targets();
     let Work {
         cx,
@@ -38,7 +39,7 @@ pub fn run(work: &mut Work, options: &Options) -> Result<Vec<Target>> {
         .iter()
         .map(|&n| (n, sessions[n].node.clone(), sessions[n].server.clone()))
         .collect();
-    parallel::each(addresses, |(node, address, server)| {
+    let targets = parallel::each(addresses, |(node, address, server)| {
         let (name, relation) = (&address.name, &table.relations[node]);
         if !matches!(relation.kind, 'r' | 'p') {
             return Err(
@@ -76,9 +77,7 @@ pub fn run(work: &mut Work, options: &Options) -> Result<Vec<Target>> {
             ))
             .help("compare it by --key, or on all of its columns"));
         }
-        let is_sent = !links.reach(node, Operation::Insert).is_empty();
-        let sends_deletes =
-            links.reach(node, Operation::Insert) == links.reach(node, Operation::Delete);
+        let reaches = links.reach_at_all(node).len();
         let has_children = facts.foreign_keys.iter().any(|key| key.parent.ours);
         let spock = server.has_extension("spock");
         let hides =
@@ -88,8 +87,8 @@ pub fn run(work: &mut Work, options: &Options) -> Result<Vec<Target>> {
             setting: Setting {
                 fire_triggers: options.fire_triggers,
                 may_move: !(options.fire_triggers && has_children)
-                    && sends_deletes
-                    && !(is_sent && facts.identity_is_full),
+                    && links.carry_rows_whole(table, node, facts.slots)
+                    && !(reaches > 0 && facts.identity_is_full),
             },
             disguise: Disguise {
                 spock,
@@ -100,10 +99,12 @@ pub fn run(work: &mut Work, options: &Options) -> Result<Vec<Target>> {
                 && !changes.composed
                 && table.mismatches.is_empty()
                 && relation.columns.iter().all(|column| !column.generated),
+            reaches,
             facts,
             session,
         })
-    })
+    })?;
+    Ok((targets, followers))
 }
 
 /// A standby gets what its primary gets. It is never written.

@@ -203,3 +203,26 @@ fn functions_in_indexes_and_constraints_find_names_as_for_the_application() {
     repair_from_n1(&cli![n1, n2]).exits(0);
     assert_eq!(rows(&n2), "(1,a) (2,b)");
 }
+
+#[test]
+fn a_deferrable_constraint_of_one_partition_is_checked() {
+    for constraint in ["unique (v)", "exclude (v with =)"] {
+        let [n1, n2] = pair(
+            "create table t (id int, part int, v text) partition by list (part);
+             create table strict partition of t for values in (1);
+             create table lax partition of t default",
+            [
+                "(1, 1, 'a'), (2, 1, 'a'), (3, 2, 'a'), (4, 1, 'b'), (5, 1, 'a')",
+                "(1, 1, 'a'), (5, 2, 'a')",
+            ],
+        );
+        n2.sql(&format!("alter table strict add {constraint} deferrable"));
+        let cli = cli![n1, n2];
+        for (filter, id) in [("id < 5", 2), ("id = 5", 5)] {
+            let file = diff_with(&cli, &["--key", "id", "-F", filter]);
+            let output = repair(&cli, &file, &["-r", "n1"]).exits(1);
+            assert_eq!(skipped(&cli, &output), all(&[id], "unique_conflict"));
+        }
+        assert_eq!(rows(&n2), "(1,1,a) (3,2,a) (4,1,b) (5,2,a)");
+    }
+}

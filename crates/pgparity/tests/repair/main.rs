@@ -7,6 +7,7 @@ mod corpus;
 mod database;
 mod failures;
 mod files;
+mod forwarding;
 mod guards;
 #[allow(dead_code)]
 #[path = "../live/support.rs"]

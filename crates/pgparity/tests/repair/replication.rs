@@ -124,28 +124,30 @@ fn a_row_in_flight_is_waited_for_and_not_inserted() {
 }
 
 #[test]
-fn nothing_that_may_be_queued_behind_a_stopped_link_is_inserted_or_deleted() {
-    let [n1, n2] = pair(T, ["(2, 'b')", "(2, 'x')"]);
+fn nothing_that_may_be_queued_behind_a_stopped_link_is_written() {
+    let [n1, n2] = pair(T, ["(2, 'b'), (3, 'c')", "(2, 'x'), (3, 'c')"]);
     let link = n2.subscribe(&n1, "table t", "copy_data = false");
     n2.sql(&format!("alter subscription {} disable", link.name));
     n1.wait_for(&format!(
         "select not active from pg_replication_slots where slot_name = '{}'",
         link.slot
     ));
-    n1.sql("insert into t values (1, 'queued')");
+    n1.sql("insert into t values (1, 'queued'); update t set id = 4 where id = 3");
     let cli = cli![n1, n2];
     let file = diff(&cli);
     assert_eq!(
         skipped(&cli, &repair(&cli, &file, &["-r", "n2"]).exits(1)),
-        all(&[1, 2], "possibly_queued")
+        all(&[1, 2, 3, 4], "possibly_queued")
     );
     assert_eq!(
         skipped(&cli, &repair(&cli, &file, &["-r", "n1"]).exits(1)),
-        all(&[1], "possibly_queued")
+        all(&[1, 2, 3, 4], "possibly_queued")
     );
     n2.sql(&format!("alter subscription {} enable", link.name));
     link.catch_up();
-    assert_eq!([&n1, &n2].map(rows), ["(1,queued) (2,b)"; 2]);
+    assert_eq!(rows(&n2), "(1,queued) (2,x) (4,c)");
+    repair_from_n1(&cli).exits(0);
+    assert_eq!([&n1, &n2].map(rows), ["(1,queued) (2,b) (4,c)"; 2]);
 }
 
 #[test]
@@ -322,4 +324,40 @@ fn after_a_node_is_lost_the_survivor_that_got_furthest_is_the_source() {
     assert_eq!([&n1, &n2].map(rows), ["(1,b) (2,c)"; 2]);
     let report = json(&cli, output.file("repair_report", "json"));
     assert_eq!(report["changes"]["auto_source_of_truth"]["selected"], "n2");
+}
+
+#[test]
+fn unsettled_rows_are_compared_again_and_never_written() {
+    let [n1, n2] = pair(T, ["(1, 'a')"; 2]);
+    let link = n2.subscribe(&n1, "table t", "copy_data = false");
+    n2.sql(
+        "create function spoil() returns trigger language plpgsql
+             as 'begin perform pg_advisory_xact_lock(1); new.v = ''spoilt''; return new; end';
+         create trigger spoil before update on t for each row execute function spoil();
+         alter table t enable replica trigger spoil",
+    );
+    let mut gate = n2.session();
+    gate.sql("select pg_advisory_lock(1)");
+    n1.sql("update t set v = 'b'");
+    let cli = cli![n1, n2];
+    let rerun = |file: &str, wait| cli.run(&["table-rerun", "-f", file, "--settle-timeout", wait]);
+    let first = cli
+        .run(&["table-diff", "t", "--settle-timeout", "0.2"])
+        .exits(2);
+    let second = rerun(first.diff_path(), "0.2")
+        .exits(2)
+        .never_says("RESOLVED");
+    let file = second.file("rerun-diffs", "json");
+    assert_eq!(
+        json(&cli, file)["unsettled"]["n1/n2"]["rows"]["n1"][0]["id"],
+        1
+    );
+    drop(gate);
+    link.catch_up();
+    n2.sql("drop trigger spoil on t");
+    repair(&cli, file, &["-r", "n1"]).exits(1);
+    assert_eq!(rows(&n2), "(1,spoilt)");
+    rerun(file, "60").exits(1);
+    n2.sql("update t set v = 'b'");
+    rerun(file, "60").exits(0).says("1 row compared again");
 }

@@ -45,12 +45,14 @@ struct Reader<'a> {
 }
 
 /// `columns` are the names that each row must have; the table may leave some of them out.
+/// With `unsettled`, the rows that were never found to differ or to agree are read too.
 pub fn read(
     cx: &Context,
     file: &DiffFile,
     sessions: &mut [Session],
     table: &Table,
     columns: &[String],
+    unsettled: bool,
 ) -> Result<Rows> {
     let place: HashMap<_, _> = table.columns.iter().map(|c| &c.name).zip(0..).collect();
     let mut reader = Reader {
@@ -73,6 +75,7 @@ pub fn read(
             has_diffs = true;
             json.object(|json, pair| reader.pair(cx, json, sessions, pair))
         }
+        "unsettled" if unsettled => json.object(|json, pair| reader.pair(cx, json, sessions, pair)),
         _ => json.skip(),
     })?;
     json.end()?;

@@ -197,8 +197,26 @@ impl DiffFile {
         self.is_partial() || narrowing.iter().any(|key| self.says(key))
     }
 
-    /// Describes the table and reads the rows, on sessions with some of the file's nodes.
+    /// Describes the table and reads the rows that differ, on sessions with some of the file's nodes.
     pub fn load(&self, cx: &Context, sessions: &mut [Session]) -> Result<(Table, Rows)> {
+        self.read(cx, sessions, false)
+    }
+
+    /// The same with the unsettled rows, which are to be compared again and never written.
+    pub fn load_with_unsettled(
+        &self,
+        cx: &Context,
+        sessions: &mut [Session],
+    ) -> Result<(Table, Rows)> {
+        self.read(cx, sessions, true)
+    }
+
+    fn read(
+        &self,
+        cx: &Context,
+        sessions: &mut [Session],
+        unsettled: bool,
+    ) -> Result<(Table, Rows)> {
         let table = self
             .subject
             .open(&self.path, sessions, self.subject.request())?;
@@ -223,7 +241,7 @@ impl DiffFile {
                 .map(|c| c.name.clone())
                 .collect(),
         };
-        let rows = diff::read(cx, self, sessions, &table, &names)?;
+        let rows = diff::read(cx, self, sessions, &table, &names, unsettled)?;
         Ok((table, rows))
     }
 }

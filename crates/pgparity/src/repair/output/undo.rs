@@ -79,7 +79,7 @@ pub fn write(
     for transaction in open {
         let (mut of_before, mut of_after) = (Cursor::default(), Cursor::default());
         for (n, change) in transaction.changes.iter().map(|&at| &list[at]).enumerate() {
-            if !change.is_pending() {
+            if !change.is_pending() || change.carried {
                 continue;
             }
             let before = of_before.line(&transaction.before.spool, transaction.before.rows[n])?;

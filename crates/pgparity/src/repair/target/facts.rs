@@ -10,7 +10,7 @@ use crate::sql::{Ident, Sql};
 
 #[derive(Debug, Deserialize)]
 pub struct Facts {
-    /// Unique indexes and exclusion constraints.
+    /// Unique indexes and exclusion constraints, those of single partitions included.
     pub uniques: Vec<Unique>,
     /// The foreign keys from and to the table, its partitions, and the tables it is a partition of.
     pub foreign_keys: Vec<ForeignKey>,
@@ -25,6 +25,8 @@ pub struct Facts {
     pub outdated_indexes: Vec<String>,
     /// Whether anything decodes the database's changes.
     pub is_decoded: bool,
+    /// How many of the database's slots may feed a subscriber.
+    pub slots: usize,
     pub may_set_origin: bool,
     pub role: String,
 }
@@ -153,9 +155,12 @@ impl Facts {
                      where inside and case when c.collprovider = 'd' then {default_outdated}
                                            else c.collversion <> pg_collation_actual_version(c.oid) end),
                  'is_decoded', exists(select from pg_replication_slots where database = current_database()),
+                 'slots', (select count(*) from pg_replication_slots
+                           where database = current_database() and not starts_with(slot_name, {own})),
                  'may_set_origin', has_function_privilege('pg_replication_origin_session_setup(text)', 'execute'),
                  'role', current_user)",
             oid = relation.oid,
+            own = crate::cdc::PREFIX,
             uniques = uniques(relation.oid, &nulls_conflict),
             foreign_keys = foreign_keys(),
             sequences = sequences(relation.oid),
@@ -180,11 +185,12 @@ fn operator(oid: &'static str) -> Sql {
     )
 }
 
+/// One partition's index covers the rows within its bound, and so reads the partition keys too.
 fn uniques(oid: u32, nulls_conflict: &Sql) -> Sql {
     sql!(
         "select json_build_object(
              'name', i.indexrelid::regclass, 'immediate', i.indimmediate, 'nulls_conflict', {nulls_conflict},
-             'predicate', pg_get_expr(i.indpred, i.indrelid),
+             'predicate', nullif(concat_ws(' and ', '(' || pg_get_expr(i.indpred, i.indrelid) || ')', '(' || f.bound || ')'), ''),
              'terms', array(
                  select json_build_object(
                      'expression', pg_get_indexdef(i.indexrelid, k + 1, false),
@@ -200,8 +206,16 @@ fn uniques(oid: u32, nulls_conflict: &Sql) -> Sql {
                  select attname from pg_attribute where attrelid = i.indrelid and attnum > 0
                    and (attnum = any(i.indkey) or attnum in (
                         select refobjsubid from pg_depend
-                        where (classid, objid, refobjid) = ('pg_class'::regclass, i.indexrelid, i.indrelid)))))
-         from pg_index i where i.indrelid = {oid} and i.indisready and (i.indisunique or i.indisexclusion)
+                        where (classid, objid, refobjid) = ('pg_class'::regclass, i.indexrelid, i.indrelid)))
+                 union
+                 select attname from family k
+                 join pg_depend on (classid, objid, refclassid, refobjid, deptype)
+                                 = ('pg_class'::regclass, k.oid, 'pg_class'::regclass, k.oid, 'i')
+                 join pg_attribute on (attrelid, attnum) = (k.oid, objsubid)
+                 where f.bound is not null))
+         from family f join pg_index i on i.indrelid = f.oid join pg_class x on x.oid = i.indexrelid
+         where f.inside and (f.oid = {oid} or not x.relispartition)
+           and i.indisready and (i.indisunique or i.indisexclusion)
          order by i.indexrelid",
         oid,
         nulls_conflict,

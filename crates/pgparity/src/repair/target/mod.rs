@@ -31,6 +31,8 @@ pub struct Target {
     pub disguise: Disguise,
     /// Whether the rows will hold just what is staged, and are whole in the diff.
     pub is_plain: bool,
+    /// How many subscribers its writes are sent to.
+    pub reaches: usize,
     /// Its own, so that the node can be read as others see it while the transaction is open.
     pub session: Session,
 }

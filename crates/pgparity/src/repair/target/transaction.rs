@@ -139,19 +139,33 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Takes the changes that are no longer pending out of the stage, and returns those of the
-    /// rest that would break a constraint, which are taken out too.
-    pub fn check(&mut self, list: &[Change]) -> Result<Vec<(usize, Arc<Reason>)>> {
-        let dropped = (0..self.changes.len()).filter(|&n| !list[self.changes[n]].is_pending());
+    fn unstage(&self, list: &[Change], goes: impl Fn(&Change) -> bool) -> Option<Sql> {
+        let dropped = (0..self.changes.len()).filter(|&n| goes(&list[self.changes[n]]));
         let dropped = ArrayText::of(dropped.map(|n| n.to_string()));
-        let checks = Checks::new(&self.stage, &self.target.facts, self.target.setting);
-        let mut script = Vec::from_iter((dropped != "{}").then(|| {
+        (dropped != "{}").then(|| {
             sql!(
                 "delete from {name} where pgparity_n in (select unnest({dropped}::int4[]))",
                 name = self.stage.name,
                 dropped
             )
-        }));
+        })
+    }
+
+    /// Takes the changes that replication will bring out of the stage, once they are checked.
+    pub fn leave_carried(&mut self, list: &[Change]) -> Result<()> {
+        match self.unstage(list, |change| change.carried) {
+            Some(statement) => self.target.session.script(&statement).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes the changes that are no longer pending out of the stage, and returns those of the
+    /// rest that would break a constraint, which are taken out too.
+    pub fn check(&mut self, list: &[Change]) -> Result<Vec<(usize, Arc<Reason>)>> {
+        let checks = Checks::new(&self.stage, &self.target.facts, self.target.setting);
+        // An earlier round leaves the user's search path behind.
+        let mut script = vec![sql!("set local search_path = pg_catalog, pg_temp")];
+        script.extend(self.unstage(list, |change| !change.is_pending()));
         script.extend(statements::address_copies(&self.stage));
         script.extend(checks.locks.iter().filter(|_| self.locks).cloned());
         script.push(user_search_path(&self.target.session));
