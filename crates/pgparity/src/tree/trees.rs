@@ -63,6 +63,10 @@ impl Trees {
     /// The trees as they stand. Until [`catch_up`](Self::catch_up), equal ones prove nothing.
     pub fn open(cx: &Context, sessions: &mut [Session], timeout: Duration) -> Result<Self> {
         let stores = parallel::each(sessions, |session| {
+            if session.server.in_recovery {
+                let message = format!("{} is a standby, which cannot keep trees", session.name());
+                return Err(Error::input(message).help("compare it with table-diff"));
+            }
             preflight::admit_caller(session)?;
             Store::require(session, &cx.settings.mtree.schema)
         })?;

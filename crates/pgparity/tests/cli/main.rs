@@ -1,5 +1,6 @@
 //! Settings, naming nodes, and what the command line prints.
 
+mod examples;
 mod manual;
 mod nodes;
 mod output;

@@ -120,6 +120,18 @@ fn a_leaf_whose_first_key_is_gone_joins_its_predecessor() {
 }
 
 #[test]
+fn a_new_first_key_takes_its_rows_from_a_leaf_that_was_not_marked() {
+    let [n1, n2] = nodes();
+    let cli = built(&n1, &n2, 5000);
+    let key = n1.value(&format!("select max(k0) from {}", ours(&n1, "leaves")));
+    n1.sql(&format!("delete from t where id = {key}"));
+    assert_eq!(diff(&cli).differing(), 1);
+    n1.sql(&format!("insert into t values ({key}, {key})"));
+    diff(&cli).exits(0);
+    assert_eq!(tree_of(&n1), tree_of(&n2));
+}
+
+#[test]
 fn a_build_from_the_heap_gives_the_tree_that_the_index_gives() {
     let [n1, n2] = nodes();
     let setup = "create table t(id uuid primary key, v int) with (autovacuum_enabled = off);

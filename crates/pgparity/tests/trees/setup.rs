@@ -258,6 +258,21 @@ fn teardown_removes_what_is_ours_and_nothing_else() {
 }
 
 #[test]
+fn a_standby_is_sent_to_table_diff_and_gets_a_tree_once_promoted() {
+    let [n1] = own_nodes([&Options::default()]);
+    n1.sql(&table_of(100));
+    cli![n1].run(&["mtree", "build", "t"]).exits(0);
+    let n2 = n1.standby("n2");
+    n2.replay(&n1);
+    let cli = cli![n1, n2];
+    diff(&cli).exits(2).says("n2 is a standby").says("table-diff");
+
+    n2.sql("select pg_promote()");
+    n2.sql("delete from t where id = 9");
+    assert_eq!(diff(&cli).says("n2: rebuilding").differing(), 1);
+}
+
+#[test]
 fn a_store_from_a_later_release_is_refused() {
     let [n1, n2] = nodes();
     let cli = built(&n1, &n2, 10);
