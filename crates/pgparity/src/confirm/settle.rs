@@ -64,10 +64,12 @@ impl Settling<'_> {
             let keys = subset(table, &keys, &watch.ledger.with_fate(fate));
             Pass::run(cx, sessions, table, &keys, lookup, Some(self.limit)).map(|p| p.confirmed)
         };
+        let (open, drift) = (report(Fate::Open)?, report(Fate::Drift)?);
         Ok(Confirmed {
-            unsettled: report(Fate::Open)?.differences,
+            differences: drift.differences,
+            unsettled: open.differences,
+            cut: drift.cut || open.cut,
             damaged_indexes,
-            ..report(Fate::Drift)?
         })
     }
 }
