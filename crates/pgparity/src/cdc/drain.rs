@@ -59,11 +59,11 @@ impl Drain<'_> {
                 } else {
                     match self.stream(&mut replication, checkpoint, target, &trees)? {
                         Ended::At(checkpoint) => checkpoint,
-                        Ended::Gap(reason) => self.skip(reason)?,
+                        Ended::Gap(reason) => self.recover(reason)?,
                     }
                 }
             }
-            (_, _, gap) => self.recover(&state, gap.unwrap_or_default())?,
+            (_, _, gap) => self.recover(gap.unwrap_or_default())?,
         };
         let release = Release::start(replication, self.store, checkpoint)?;
         if checkpoint < target {
@@ -128,7 +128,8 @@ impl Drain<'_> {
     }
 
     /// Starts afresh after a gap, with a new slot if the old one is of no use.
-    fn recover(&mut self, state: &State, reason: &str) -> Result<Lsn> {
+    fn recover(&mut self, reason: &str) -> Result<Lsn> {
+        let state = &self.state()?;
         if !state
             .slot
             .as_ref()
@@ -181,7 +182,9 @@ impl Drain<'_> {
                 Err(error) if error.is(sqlstate::OBJECT_IN_USE) => {
                     slot::pause(self.cx, self.session, self.store, self.deadline)?;
                 }
-                started => break started?,
+                // The slot may have been dropped or invalidated since it was looked at.
+                Err(error) => return self.state()?.gap().map(Ended::Gap).ok_or(error),
+                Ok(stream) => break stream,
             }
         };
         // Only now that the slot is held can nothing move it any more.

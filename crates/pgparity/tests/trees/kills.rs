@@ -60,6 +60,29 @@ fn a_kill_between_two_flushes_of_one_transaction_loses_none_of_it() {
 }
 
 #[test]
+fn a_slot_that_dies_half_made_is_made_again() {
+    let [n1, n2] = own_pair();
+    let cli = built(&n1, &n2, 100);
+    let name = n1.value(&slot("slot_name"));
+    n1.sql(&format!("select pg_drop_replication_slot('{name}')"));
+    let mut open = n1.begin("delete from t where id = 1");
+    let mut maker = n1.session();
+    maker.start(&format!(
+        "select pg_create_logical_replication_slot('{name}', 'pgoutput')"
+    ));
+    n1.wait_for_blocked();
+
+    let run = cli.spawn(&["mtree", "table-diff", "t"]);
+    wait_until("the diff finds the slot in use", || {
+        n1.server().log().contains("is active for PID")
+    });
+    n1.sql(&slot("pg_cancel_backend(active_pid)"));
+    maker.finish().unwrap_err();
+    open.sql("commit");
+    assert_eq!(run.wait().differing(), 1);
+}
+
+#[test]
 fn a_kill_between_the_checkpoint_and_the_slots_advance_costs_no_rebuild() {
     let [n1, n2] = own_pair();
     let cli = built(&n1, &n2, 100);

@@ -265,7 +265,10 @@ fn a_standby_is_sent_to_table_diff_and_gets_a_tree_once_promoted() {
     let n2 = n1.standby("n2");
     n2.replay(&n1);
     let cli = cli![n1, n2];
-    diff(&cli).exits(2).says("n2 is a standby").says("table-diff");
+    diff(&cli)
+        .exits(2)
+        .says("n2 is a standby")
+        .says("table-diff");
 
     n2.sql("select pg_promote()");
     n2.sql("delete from t where id = 9");
