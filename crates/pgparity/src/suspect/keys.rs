@@ -125,7 +125,8 @@ fn compare_decimals(a: &str, b: &str) -> Ordering {
     // Words (NaN, Infinity, NULL) lie beyond every number.
     fn magnitude(digits: &str) -> (bool, usize, &str) {
         let is_word = !digits.starts_with(|c: char| c.is_ascii_digit());
-        (is_word, digits.find('.').unwrap_or(digits.len()), digits)
+        let whole = digits.find('.').unwrap_or(digits.len());
+        (is_word, if is_word { 0 } else { whole }, digits)
     }
     match (a.strip_prefix('-'), b.strip_prefix('-')) {
         (Some(a), Some(b)) => magnitude(b).cmp(&magnitude(a)),
