@@ -24,6 +24,8 @@ const MANY_ROWS: u64 = 200;
 pub const WORKS: &[Work] = &[
     timed("scan", "`table-diff`, identical", scan::identical, FEW_ROWS)
         .aims(0.50, 0.33).beside_reladiff().read_only(),
+    timed("scan-moved", "`table-diff`, identical, but 1,000 rows lie elsewhere on one node", scan::moved, FEW_ROWS)
+        .aims(0.50, 0.33),
     timed("scan-100", "`table-diff`, 100 scattered rows differ", scan::differing::<100>, FEW_ROWS)
         .aims(0.70, 0.50).beside_reladiff(),
     timed("scan-200k", "`table-diff`, a tenth of the rows differ", scan::differing::<200_000>, MANY_ROWS)

@@ -15,6 +15,17 @@ pub fn identical(trial: &Trial) -> Result<Sample> {
     Sample::median(trial.runs, |_| trial.diff(SCAN, 0))
 }
 
+/// Equal rows on unequal pages, as on a logical replica that has lived a while.
+pub fn moved(trial: &Trial) -> Result<Sample> {
+    let undo = trial
+        .table
+        .update(trial.table.scaled(1000), 0)
+        .replace("qty + 1", "qty - 1");
+    trial.database.session(1).try_sql(&undo)?;
+    trial.settled_drift(1000)?;
+    identical(trial)
+}
+
 pub fn differing<const ROWS: u64>(trial: &Trial) -> Result<Sample> {
     let expected = trial.settled_drift(ROWS)?;
     Sample::median(trial.runs, |_| trial.diff(SCAN, expected))
