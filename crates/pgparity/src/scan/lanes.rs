@@ -4,8 +4,8 @@
 //! snapshots are the first lane, and can do all the work alone: further lanes help if they get
 //! their connections and locks, so a small pool or a queued `ALTER TABLE` cannot starve a scan.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use pq::Cancel;
@@ -184,10 +184,15 @@ impl<'a> Lanes<'a> {
             ref read,
             ..
         } = *self;
+        // Two lanes that began at once could each take the last connection of another node's pool,
+        // and wait for each other for ever.
+        let beginning = Mutex::new(());
         let slice = |sessions: &mut [Session], range| {
             pace.before(cx, sessions)?;
             let began = Instant::now();
+            let turn = beginning.lock().expect("no panic holds the lock");
             begin_slice(sessions, source, files)?;
+            drop(turn);
             let rows = work(sessions, range)?;
             node::script_on_all(sessions, |_, _| sql!("commit"))?;
             pace.after(cx, began, rows.max(source.rows_in_range()))
