@@ -200,7 +200,8 @@ fn the_preflight_names_all_that_is_missing_and_its_remedies_suffice() {
 #[test]
 fn a_build_checks_the_index_against_the_heap() {
     let [n1, n2] = nodes();
-    on_all([&n1, &n2], &table_of(100));
+    // Enough rows for several leaves: a single leaf is read without the index.
+    on_all([&n1, &n2], &table_of(2000));
     let ready = |ready| {
         format!(
             "update pg_index set indisready = {ready}, indisvalid = {ready} where indrelid = 't'::regclass"
@@ -208,7 +209,7 @@ fn a_build_checks_the_index_against_the_heap() {
     };
     [
         ready(false),
-        "insert into t values (500, 0)".into(),
+        "insert into t values (5000, 0)".into(),
         ready(true),
     ]
     .iter()
@@ -216,10 +217,10 @@ fn a_build_checks_the_index_against_the_heap() {
     cli![n1, n2]
         .run(&["mtree", "build", "t"])
         .exits(2)
-        .says("finds 100 rows of public.t, but the table holds 101")
+        .says("finds 2000 rows of public.t, but the table holds 2001")
         .says("REINDEX");
 
-    n2.sql("delete from t where id < 500; insert into t select g, g from generate_series(1, 100) g order by md5(g::text); analyze t");
+    n2.sql("delete from t where id < 5000; insert into t select g, g from generate_series(1, 2000) g order by md5(g::text); analyze t");
     cli![n1, n2]
         .run(&["mtree", "build", "t"])
         .exits(2)
