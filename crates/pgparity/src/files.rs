@@ -100,3 +100,13 @@ pub fn timestamp() -> String {
         .strftime("%Y%m%d%H%M%S")
         .to_string()
 }
+
+/// Writes a new JSON file, laid out to be read.
+pub fn write_json(directory: &Path, stem: &str, value: &impl serde::Serialize) -> Result<PathBuf> {
+    let mut file = NewFile::create(directory)?;
+    serde_json::to_writer_pretty(&mut file, value)
+        .map_err(io::Error::from)
+        .and_then(|()| writeln!(file))
+        .map_err(|e| file.failed(e))?;
+    file.finish(stem, "json")
+}

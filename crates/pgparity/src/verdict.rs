@@ -2,25 +2,16 @@
 
 use crate::error::Error;
 
-/// Evidence that nodes were compared to the end. It is made only from values that a finished
-/// scan, a drain that reached its target, or equal answers from every node can construct.
+/// A value that only a comparison which ran to its end can construct: a finished scan, trees that
+/// had caught up, or equal answers from every node. `tests/architecture.rs` lists them.
+pub(crate) trait Evidence {}
+
+/// That nodes were compared to the end.
 #[derive(Clone, Debug)]
 pub struct Proof(());
 
-impl From<crate::scan::Scanned> for Proof {
-    fn from(_: crate::scan::Scanned) -> Self {
-        Self(())
-    }
-}
-
-impl From<crate::tree::Compared> for Proof {
-    fn from(_: crate::tree::Compared) -> Self {
-        Self(())
-    }
-}
-
-impl From<crate::schema::Agreed> for Proof {
-    fn from(_: crate::schema::Agreed) -> Self {
+impl<E: Evidence> From<E> for Proof {
+    fn from(_: E) -> Self {
         Self(())
     }
 }

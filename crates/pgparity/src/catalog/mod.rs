@@ -1,11 +1,9 @@
 //! What the nodes say about a table, and the view of it that they share.
 
-mod name;
 mod relation;
 mod selection;
 mod table;
 
-pub use name::{Part, TableName, parse_name, resolve, user_search_path};
 pub use relation::{Column, KeyColumn, Relation, UniqueKey, describe, describe_all};
 pub use selection::Selection;
 pub use table::{ColumnMismatch, SharedColumn, Table, ValueKind, without_trailing_zeros};

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::TableName;
 use crate::error::{Error, Result};
+use crate::name::TableName;
 use crate::node::{Columns, Session};
 use crate::sql;
 use crate::sql::{ArrayText, Ident, Sql};

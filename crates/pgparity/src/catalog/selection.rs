@@ -1,7 +1,8 @@
 //! The user's choice of columns.
 
-use super::{Relation, parse_name};
+use super::Relation;
 use crate::error::{Error, Result};
+use crate::name::parse_name;
 
 /// What to compare. The default is every column, by the table's own key.
 #[derive(Clone, Debug, Default)]

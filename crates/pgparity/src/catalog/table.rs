@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, KeyColumn, Relation, Selection, TableName};
+use super::{Column, KeyColumn, Relation, Selection};
 use crate::error::{Error, Result};
 use crate::link::{Replication, Scope};
+use crate::name::TableName;
 use crate::node::Session;
 use crate::sql::Sql;
 

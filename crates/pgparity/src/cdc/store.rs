@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Deadline, slot};
-use crate::catalog::TableName;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::name::TableName;
 use crate::node::{Access, Columns, Session};
 use crate::sql;
 use crate::sql::{Ident, Sql};

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::args::Init;
 use super::done;
 use crate::error::{Error, Result};
-use crate::job::Outcome;
+use crate::outcome::Outcome;
 
 /// Writes a template. The file is private, since users go on to put secrets in it.
 pub fn write(to: &Init, usual_name: &str, template: &str) -> Result<Outcome> {

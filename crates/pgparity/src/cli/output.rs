@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use super::args::Global;
 use super::{UNKNOWN, logger};
 use crate::error::{Error, Result};
-use crate::job::Outcome;
+use crate::outcome::Outcome;
 use crate::service::history;
 use crate::text;
 use crate::verdict::Verdict;

@@ -6,7 +6,7 @@ use super::args::Tasks;
 use super::done;
 use crate::config::Settings;
 use crate::error::{Error, Result};
-use crate::job::Outcome;
+use crate::outcome::Outcome;
 use crate::report::terminal::grid;
 use crate::service::history::{History, Query, Task};
 use crate::service::local;

@@ -10,10 +10,11 @@ use jiff::Timestamp;
 pub use open::open;
 pub use request::Request;
 
-use crate::catalog::{Table, TableName, ValueKind};
+use crate::catalog::{Table, ValueKind};
 use crate::confirm::{self, Confirmed, Differences, Nominator};
 use crate::context::Context;
 use crate::error::{Error, Kind, Result};
+use crate::name::TableName;
 use crate::node::{Identity, Retry, Session};
 use crate::scan::{self, Scan};
 use crate::sql::Sql;

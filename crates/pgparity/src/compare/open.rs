@@ -1,9 +1,10 @@
 //! Finding a table's links, taking the snapshots, and describing the table as they see it.
 
 use super::Request;
-use crate::catalog::{self, Relation, Table, TableName};
+use crate::catalog::{self, Relation, Table};
 use crate::error::{Error, Result, sqlstate};
 use crate::link::Replication;
+use crate::name::TableName;
 use crate::node::{Access, Session};
 use crate::sql::Sql;
 use crate::{parallel, sql};

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::catalog::{Selection, Table, TableName};
+use crate::catalog::{Selection, Table};
 use crate::error::{Error, Result};
 use crate::link::{self, Replication};
+use crate::name::TableName;
 use crate::scan::{Filter, Manners};
 use crate::sql;
 use crate::sql::Sql;

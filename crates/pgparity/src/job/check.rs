@@ -4,12 +4,13 @@ use std::fmt::Write;
 
 use serde_json::json;
 
-use super::{Outcome, Target, Task};
+use super::{Target, Task};
 use crate::check::{self, Feature, Lack, Survey, collation};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::link::{self, Link, State};
 use crate::node::{self, Session};
+use crate::outcome::Outcome;
 use crate::tree::preflight;
 use crate::verdict::Verdict;
 use crate::{parallel, text};

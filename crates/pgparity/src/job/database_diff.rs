@@ -7,14 +7,15 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::options::{DiffOptions, Format, required};
-use super::{Outcome, TableVerdict, Target, Task};
+use super::{Target, Task};
 use crate::compare::Request;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::outcome::{Outcome, TableVerdict};
 use crate::report::html;
+use crate::report::manifest::{Manifest, Status};
 use crate::scan::Filter;
-use crate::schema::manifest::{Manifest, Status};
 use crate::schema::{self, Check, Choice, Finished, Plan, Scope, terminal};
 
 /// The diff files named in the result, and the objects in the summary. The manifest has them all.

@@ -7,14 +7,15 @@ use serde_json::json;
 
 use super::options::given;
 use super::table_repair::{RepairOptions, file};
-use super::{Outcome, Target, Task};
+use super::{Target, Task};
 use crate::context::{Context, Unit};
 use crate::error::{Error, Kind, Result};
 use crate::link;
 use crate::node::Session;
+use crate::outcome::Outcome;
 use crate::repair::sequences::{self, Moved};
 use crate::repair::{self, DiffFile, Plan, Work, order};
-use crate::schema::manifest::{Manifest, Object, Status};
+use crate::report::manifest::{Manifest, Object, Status};
 use crate::text::{self, plural};
 use crate::verdict::Verdict;
 
@@ -66,7 +67,7 @@ impl Task for DatabaseRepair {
     fn run(&self, cx: &Context) -> Result<Outcome> {
         let (started, path) = (Instant::now(), self.path()?);
         let (manifest, plan) = (Manifest::read(path)?, self.options.plan()?);
-        let (sessions, own) = repair::connect(cx, &self.target, &manifest.nodes)?;
+        let (sessions, own) = self.target.connect_for_file(cx, &manifest.nodes)?;
         repair::check_databases(path, &manifest.databases, &sessions[..own])?;
         let (mut diffs, mut left) = (Vec::new(), Vec::new());
         for object in &manifest.objects {

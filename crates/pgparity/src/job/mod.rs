@@ -6,18 +6,17 @@ pub mod database_diff;
 pub mod database_repair;
 pub mod mtree;
 pub mod options;
-mod outcome;
 pub mod spock_diff;
 pub mod table_diff;
 pub mod table_repair;
 pub mod table_rerun;
 mod target;
 
-pub use outcome::{Outcome, TableVerdict};
 pub use target::Target;
 
 use crate::context::Context;
 use crate::error::Result;
+use crate::outcome::Outcome;
 
 #[derive(Clone, Debug, clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "a run has one job")]

@@ -3,13 +3,14 @@
 use serde_json::{Map, json};
 
 use super::options::Format;
-use super::{Outcome, Target, Task};
+use super::{Target, Task};
 use crate::context::Context;
 use crate::error::Result;
 use crate::files;
+use crate::files::write_json;
+use crate::outcome::Outcome;
 use crate::schema::setup::compare::Pair;
 use crate::schema::setup::{self, Setup};
-use crate::schema::write_json;
 use crate::text::plural;
 use crate::verdict::Verdict;
 

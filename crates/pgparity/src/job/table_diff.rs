@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::options::{DiffOptions, Format, RowOptions, given, names, required};
-use super::{Outcome, TableVerdict, Target, Task};
-use crate::catalog::{self, TableName};
+use super::{Target, Task};
 use crate::compare::{self, Comparison, Request};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::link::Replication;
+use crate::name::{self, TableName};
 use crate::node::Session;
+use crate::outcome::{Outcome, TableVerdict};
 use crate::report::{diff_file, html, summary, terminal};
 use crate::scan::Filter;
+use crate::schema;
 use crate::verdict::Verdict;
 
 #[derive(
@@ -130,14 +132,14 @@ impl TableDiff {
                         "--table-on names {node}, which is not among the nodes"
                     ))
                 })?;
-            let name = catalog::resolve(std::slice::from_mut(session), typed)?;
+            let name = name::resolve(std::slice::from_mut(session), typed)?;
             request.table_names.insert(node.to_owned(), name);
         }
         let usual = match sessions.iter().position(|s| !others.contains_key(s.name())) {
             Some(first) if !others.is_empty() => &mut sessions[first..=first],
             _ => sessions,
         };
-        catalog::resolve(usual, required(&self.table, "a table")?)
+        name::resolve(usual, required(&self.table, "a table")?)
     }
 
     /// Where links send different parts of the table, only a link's two ends should be equal. A node
@@ -230,7 +232,10 @@ pub fn outcome(cx: &Context, comparison: &Comparison, options: &DiffOptions) -> 
             .map(|path| format!("Diff report written to {}", path.display())),
     );
     let page = (options.output == Some(Format::Html))
-        .then(|| html::table(cx, comparison, file.as_deref()))
+        .then(|| {
+            let objects = schema::object_of(comparison, file.as_deref());
+            html::table(cx, comparison, &objects, file.as_deref())
+        })
         .transpose()?;
     closing.extend(
         page.iter()

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::options::{Seconds, given, required};
-use super::{Outcome, Target, Task};
+use super::{Target, Task};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::outcome::Outcome;
 use crate::repair::{self, Allowed, Choice, DiffFile, Mode, Options, Plan, Style, UndoFile, Work};
 
 #[derive(
@@ -285,7 +286,7 @@ impl Task for TableRepair {
         }
         if let Some(path) = file(&self.undo) {
             let undo = UndoFile::open(path)?;
-            let (mut sessions, own) = repair::connect(cx, &self.target, &undo.subject.nodes)?;
+            let (mut sessions, own) = self.target.connect_for_file(cx, &undo.subject.nodes)?;
             undo.subject.check_table(&mut sessions[..own], table)?;
             options.undoes = true;
             return Work::from_undo(cx, (&mut sessions, own), &undo)?.run(&options);
@@ -293,7 +294,7 @@ impl Task for TableRepair {
         let diff = DiffFile::open(file(&self.diff_file).expect("the job was validated"))?;
         let plan = self.options.plan()?;
         let choice = self.options.choice(plan.as_ref(), &diff)?;
-        let (mut sessions, own) = repair::connect(cx, &self.target, &diff.subject.nodes)?;
+        let (mut sessions, own) = self.target.connect_for_file(cx, &diff.subject.nodes)?;
         diff.subject.check_table(&mut sessions[..own], table)?;
         Work::from_diff(cx, (&mut sessions, own), &diff, choice, options.allowed)?.run(&options)
     }

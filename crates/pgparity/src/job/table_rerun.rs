@@ -6,10 +6,11 @@ use serde_json::json;
 
 use super::options::Seconds;
 use super::table_repair::file;
-use super::{Outcome, TableVerdict, Target, Task};
+use super::{Target, Task};
 use crate::compare::Comparison;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::outcome::{Outcome, TableVerdict};
 use crate::repair::{self, DiffFile};
 use crate::report::{diff_file, summary, terminal};
 use crate::text;

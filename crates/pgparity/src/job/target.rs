@@ -7,6 +7,7 @@ use crate::config::connection;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::node::{self, Node, Session};
+use crate::parallel;
 
 #[derive(
     Clone, Debug, Default, clap::Args, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
@@ -75,6 +76,49 @@ impl Target {
                 .help("name a cluster, or give --node NAME=CONNECTION for each node"));
         }
         node::connect_all(&nodes, &cx.cancel)
+    }
+
+    /// Sessions on those of a file's nodes that `--nodes` allows, and how many they are. After them
+    /// come the cluster's other nodes that answer, whose links matter too.
+    pub fn connect_for_file(
+        &self,
+        cx: &Context,
+        names: &[String],
+    ) -> Result<(Vec<Session>, usize)> {
+        let chosen = self.nodes(cx)?;
+        let cluster = Self {
+            nodes: Vec::new(),
+            ..self.clone()
+        }
+        .nodes(cx)?;
+        let is_narrowed = chosen.len() < cluster.len();
+        if let Some(name) = names
+            .iter()
+            .find(|name| !is_narrowed && cluster.iter().all(|n| n.name != **name))
+        {
+            return Err(Error::input(format!(
+                "the file is about a node {name}, and there is none of that name"
+            ))
+            .help("name the cluster that was compared, or give --node for each of its nodes"));
+        }
+        let (own, others): (Vec<_>, Vec<_>) = (cluster.into_iter()).partition(|node| {
+            names.contains(&node.name) && chosen.iter().any(|n| n.name == node.name)
+        });
+        if own.is_empty() {
+            return Err(Error::input("--nodes names none of the file's nodes"));
+        }
+        let mut sessions = node::connect_all(&own, &cx.cancel)?;
+        for opened in parallel::each(&others, |node| Ok(Session::open(node, &cx.cancel)))? {
+            match opened {
+                Ok(other) if sessions.iter().any(|s| s.server.is(&other.server)) => {}
+                Ok(other) => sessions.push(other),
+                Err(error) => log::warn!(
+                    "going on without a node that was not compared: {}",
+                    error.message
+                ),
+            }
+        }
+        Ok((sessions, own.len()))
     }
 
     fn dbname(&self) -> Option<&str> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Link, Route, Topology, discover};
-use crate::catalog::TableName;
 use crate::error::{Error, Result};
+use crate::name::TableName;
 use crate::node::Session;
 use crate::sql;
 use crate::sql::Sql;

@@ -6,8 +6,8 @@ use pq::Rows;
 use serde::Deserialize;
 
 use super::{Link, Mechanism, Topology, hops_from};
-use crate::catalog::TableName;
 use crate::error::Result;
+use crate::name::TableName;
 use crate::node::{Access, Columns, Session};
 use crate::parallel;
 use crate::sql;

@@ -35,7 +35,7 @@ pub use input::{DiffFile, Subject, check_databases};
 pub use output::report::Style;
 pub use output::script::check_name as check_script_name;
 pub use plan::Plan;
-pub use start::{Choice, connect, recheck};
+pub use start::{Choice, recheck};
 
 use self::apply::{Done, Writer};
 use self::change::{Changes, Status};
@@ -46,8 +46,8 @@ use self::view::View;
 use crate::catalog::Table;
 use crate::context::{Context, Unit};
 use crate::error::{Error, Result};
-use crate::job::Outcome;
 use crate::node::Session;
+use crate::outcome::Outcome;
 use crate::verdict::Verdict;
 
 pub const MORE_REMAINS: &str =

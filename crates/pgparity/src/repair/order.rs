@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::catalog::TableName;
 use crate::error::Result;
+use crate::name::TableName;
 use crate::node::{Access, Columns, Session};
 use crate::{parallel, sql};
 

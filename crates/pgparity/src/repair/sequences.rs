@@ -1,8 +1,8 @@
 //! Moving a sequence forward to where another node's is. None is ever moved back.
 
-use crate::catalog::TableName;
 use crate::error::Result;
 use crate::link::{Link, hops_from};
+use crate::name::TableName;
 use crate::node::{Access, Columns, Session};
 use crate::sql;
 use crate::sql::Sql;

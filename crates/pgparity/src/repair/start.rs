@@ -1,4 +1,4 @@
-//! From a file to the work that it calls for: the nodes, the rows, and the choice for each row.
+//! From a file to the work that it calls for: the rows, and the choice for each row.
 
 use std::time::{Duration, Instant};
 
@@ -14,9 +14,7 @@ use crate::catalog::Table;
 use crate::compare::{self, Comparison, Request};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::job::Target;
-use crate::node::{self, Session};
-use crate::parallel;
+use crate::node::Session;
 
 /// Whose rows win.
 #[derive(Clone, Copy)]
@@ -29,44 +27,6 @@ pub enum Choice<'a> {
     Bidirectional,
     FixNulls,
     Plan(&'a Plan),
-}
-
-/// Sessions on those of a file's nodes that `--nodes` allows, and how many they are. After them
-/// come the cluster's other nodes that answer, whose links matter too.
-pub fn connect(cx: &Context, target: &Target, names: &[String]) -> Result<(Vec<Session>, usize)> {
-    let chosen = target.nodes(cx)?;
-    let cluster = Target {
-        nodes: Vec::new(),
-        ..target.clone()
-    }
-    .nodes(cx)?;
-    let is_narrowed = chosen.len() < cluster.len();
-    if let Some(name) = names
-        .iter()
-        .find(|name| !is_narrowed && cluster.iter().all(|n| n.name != **name))
-    {
-        return Err(Error::input(format!(
-            "the file is about a node {name}, and there is none of that name"
-        ))
-        .help("name the cluster that was compared, or give --node for each of its nodes"));
-    }
-    let (own, others): (Vec<_>, Vec<_>) = (cluster.into_iter())
-        .partition(|node| names.contains(&node.name) && chosen.iter().any(|n| n.name == node.name));
-    if own.is_empty() {
-        return Err(Error::input("--nodes names none of the file's nodes"));
-    }
-    let mut sessions = node::connect_all(&own, &cx.cancel)?;
-    for opened in parallel::each(&others, |node| Ok(Session::open(node, &cx.cancel)))? {
-        match opened {
-            Ok(other) if sessions.iter().any(|s| s.server.is(&other.server)) => {}
-            Ok(other) => sessions.push(other),
-            Err(error) => log::warn!(
-                "going on without a node that was not compared: {}",
-                error.message
-            ),
-        }
-    }
-    Ok((sessions, own.len()))
 }
 
 /// Compares the rows of a diff file again, as a diff would confirm them.
@@ -99,7 +59,7 @@ impl Subject {
     /// Refuses a file that is about another table than the one the user named.
     pub fn check_table(&self, sessions: &mut [Session], typed: &str) -> Result<()> {
         let name = &self.name;
-        if typed == name.to_string() || crate::catalog::resolve(sessions, typed)? == *name {
+        if typed == name.to_string() || crate::name::resolve(sessions, typed)? == *name {
             return Ok(());
         }
         Err(

@@ -1,7 +1,8 @@
 //! The user's condition on the rows to compare.
 
-use crate::catalog::{Relation, user_search_path};
+use crate::catalog::Relation;
 use crate::error::{Error, Kind, Result};
+use crate::name::user_search_path;
 
 use crate::node::Session;
 use crate::sql;

@@ -31,6 +31,7 @@ use crate::error::Result;
 use crate::node::Session;
 use crate::sql::Sql;
 use crate::suspect::{Coverage, KeyOf, Keys, Suspects};
+use crate::verdict::Evidence;
 use buckets::{Buckets, Digests};
 use cut::Cut;
 use lanes::Lanes;
@@ -42,7 +43,9 @@ const SLICE_ABOVE: u64 = 8 << 30;
 
 /// Made only when every row of every node has been digested, and every bucket that differed has
 /// been matched row by row.
-pub struct Scanned(());
+struct Scanned(());
+
+impl Evidence for Scanned {}
 
 /// What to scan, how far and how gently.
 #[derive(Clone, Copy)]

@@ -2,8 +2,9 @@
 
 use super::Scan;
 use super::cut::Cut;
-use crate::catalog::{Table, user_search_path};
+use crate::catalog::Table;
 use crate::digest::{HEAP_PLANNER, Recipe};
+use crate::name::user_search_path;
 use crate::node::Session;
 use crate::sql;
 use crate::sql::Sql;

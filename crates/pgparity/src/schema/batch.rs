@@ -7,10 +7,11 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::units::Unit;
-use crate::catalog::{self, Relation, Selection, Table, TableName};
+use crate::catalog::{self, Relation, Selection, Table};
 use crate::context::{Context, Step};
 use crate::digest::{Digest, HEAP_PLANNER, Recipe};
 use crate::error::{Kind, Result};
+use crate::name::TableName;
 use crate::node::{Access, Session};
 use crate::sql::Sql;
 use crate::{parallel, sql};

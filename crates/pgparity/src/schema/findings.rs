@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::manifest::{Object, Status};
-use crate::catalog::TableName;
 use crate::error::{Error, Result};
+use crate::name::TableName;
+use crate::report::manifest::{Object, Status};
 use crate::text::plural;
-use crate::verdict::{Proof, Verdict};
+use crate::verdict::{Evidence, Proof, Verdict};
 
 const RELATION: &str = "relation";
 
 /// Evidence that two or more nodes each gave a whole answer, and the same one.
 pub struct Agreed(());
+
+impl Evidence for Agreed {}
 
 /// Takes one answer per node.
 pub(super) fn agreed<T: PartialEq>(answers: &[T]) -> Option<Agreed> {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::findings::{Finding, Findings, Key, absent, agreed};
-use super::manifest::Difference;
 use crate::error::{Error, Result};
 use crate::node::{Access, Columns, Session};
+use crate::report::manifest::Difference;
 use crate::sql::Sql;
 use crate::text::{count, plural};
 use crate::{parallel, sql};

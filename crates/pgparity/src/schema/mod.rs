@@ -5,8 +5,6 @@ mod definitions;
 mod findings;
 mod inventory;
 mod large_objects;
-pub mod manifest;
-
 mod patterns;
 mod record;
 mod rows;
@@ -16,10 +14,7 @@ pub mod setup;
 pub mod terminal;
 mod units;
 
-pub use findings::Agreed;
 pub use inventory::{Choice, Scope};
-pub use manifest::write_json;
-
 pub use patterns::Patterns;
 pub use record::object_of;
 pub use run::{Check, Finished, Plan, run};

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use wildmatch::WildMatch;
 
-use crate::catalog::{Part, TableName, parse_name};
 use crate::error::{Error, Result};
+use crate::name::{Part, TableName, parse_name};
 
 /// The patterns of one option.
 #[derive(Debug, Default)]

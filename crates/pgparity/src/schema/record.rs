@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::findings::{Finding, Findings};
 use super::inventory::kind_name;
-use super::manifest::{Difference, Object, Rows};
 use crate::catalog::ColumnMismatch;
 use crate::compare::{Comparison, Method};
+use crate::report::manifest::{Difference, Object, Rows};
 use crate::report::notes;
 use crate::text::{count, plural};
 use crate::verdict::Verdict;

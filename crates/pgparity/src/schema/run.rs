@@ -5,7 +5,6 @@ use jiff::Timestamp;
 use super::definitions::Definitions;
 use super::findings::{Finding, Findings};
 use super::inventory::{Choice, Inventory, Scope, kind_of};
-use super::manifest::{FORMAT_VERSION, Manifest, Replication};
 use super::rows::{self, Compared};
 use super::{large_objects, sequences};
 use crate::compare::Request;
@@ -13,6 +12,7 @@ use crate::context::Context;
 use crate::error::{Kind, Result};
 use crate::link::{self, Mechanism};
 use crate::node::Session;
+use crate::report::manifest::{FORMAT_VERSION, Manifest, Replication};
 use crate::verdict::Verdict;
 
 /// A kind of thing that is compared.

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use super::findings::{Finding, Findings, absent, agreed};
 use super::inventory::Inventory;
-use super::manifest::Behind;
-use crate::catalog::TableName;
 use crate::error::{Error, Kind, Result};
+use crate::name::TableName;
 use crate::node::{Access, Columns, Session};
+use crate::report::manifest::Behind;
 use crate::sql::Sql;
 use crate::{parallel, sql};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::manifest::{Difference, Manifest, Object, Status};
+use crate::report::manifest::{Difference, Manifest, Object, Status};
 use crate::report::terminal::grid;
 use crate::text::{count, plural, printable, seconds};
 use crate::verdict::Verdict;

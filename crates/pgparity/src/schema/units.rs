@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::findings::{Finding, Findings, absent, agreed};
 use super::inventory::{Entry, Inventory, kind_of};
 use super::run::{Check, Plan};
-use crate::catalog::TableName;
+use crate::name::TableName;
 
 /// A table whose rows are to be compared.
 #[derive(Clone, Copy)]

@@ -10,7 +10,8 @@ use super::queue::Ticket;
 use super::{Service, caller, complain, metrics, slots};
 use crate::context::{Context, Progress};
 use crate::error::{self, Error, Result};
-use crate::job::{Job, Outcome};
+use crate::job::Job;
+use crate::outcome::Outcome;
 use crate::text;
 use crate::verdict::Verdict;
 

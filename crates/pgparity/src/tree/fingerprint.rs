@@ -6,9 +6,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::TableName;
 use crate::cdc::{Store, marks};
 use crate::error::{Error, Result};
+use crate::name::TableName;
 use crate::node::{Columns, Session};
 use crate::sql;
 use crate::sql::Sql;

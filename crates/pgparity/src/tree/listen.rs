@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use super::Trees;
 use super::record::Record;
-use crate::catalog::TableName;
 use crate::cdc::{self, Deadline, Drain};
 use crate::context::Context;
 use crate::error::{Kind, Result};
+use crate::name::TableName;
 use crate::node::{Access, Columns, Node, Session};
 use crate::sql;
 

@@ -14,6 +14,7 @@ use crate::node::{Columns, Session};
 use crate::sql;
 use crate::sql::{ArrayText, Ident, Sql};
 use crate::suspect::{self, Coverage, KeyOf, Keys, Matcher, Suspects};
+use crate::verdict::Evidence;
 
 /// Leaves compared at a time.
 const LEAVES_AT_ONCE: u64 = 40_000;
@@ -23,7 +24,9 @@ const MOST_LEFTOVER_LEAVES: usize = 2_000_000;
 const MATCHER_BUDGET: usize = 72 << 20;
 
 /// Made only when trees that had caught up with their nodes were compared to the end.
-pub struct Compared(());
+struct Compared(());
+
+impl Evidence for Compared {}
 
 /// One node's current tree, as its session's snapshot sees it.
 pub struct Side<'a> {

@@ -21,17 +21,16 @@ mod trees;
 mod verify;
 
 pub use layout::LEAF_ROWS;
-pub use locate::Compared;
 pub use publish::{initialise, remove_all, remove_one};
 pub use refresh::Work;
 pub use trees::{Ready, Trees};
 pub use verify::Verified;
 
-use crate::catalog::TableName;
 use crate::cdc::{PREFIX, Store};
 use crate::config::Settings;
 use crate::context::Context;
 use crate::error::Result;
+use crate::name::TableName;
 use crate::node::Session;
 use crate::parallel;
 use record::Record;

@@ -1,11 +1,11 @@
 //! Everything that stands in the way of a tree, found before anything is changed.
 
 use super::fingerprint::{self, Observed};
-use crate::catalog::TableName;
 use crate::cdc::{Store, marks};
 use crate::config::Settings;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::name::TableName;
 use crate::node::{Access, Columns, Session};
 use crate::sql::{ArrayText, Sql};
 use crate::{compare, parallel, sql};

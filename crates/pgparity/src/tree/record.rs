@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
-use crate::catalog::{KeyColumn, TableName};
+use crate::catalog::KeyColumn;
 use crate::cdc::{Store, Tracked};
 use crate::digest::Recipe;
 use crate::error::Result;
+use crate::name::TableName;
 use crate::node::Session;
 use crate::sql::Sql;
 

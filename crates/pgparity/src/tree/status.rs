@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::record::Tree;
 use super::survey;
-use crate::catalog::TableName;
 use crate::cdc::{self, SlotStatus, Store};
 use crate::context::Context;
 use crate::error::{Kind, Result};
+use crate::name::TableName;
 use crate::node::{Access, Session};
 
 #[derive(Debug, Serialize)]

@@ -6,12 +6,12 @@ use super::layout::Layout;
 use super::survey::{self, Need};
 use super::trees::{Purpose, Trees, whole_table};
 use super::{build, refresh, rehash};
-use crate::catalog::TableName;
 use crate::cdc::{Deadline, Drain, Store, marks};
 use crate::compare;
 use crate::context::Context;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::name::TableName;
 use crate::node::{Access, Columns, Session};
 use crate::{parallel, sql};
 

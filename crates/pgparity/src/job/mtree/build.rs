@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::{Patience, PerTable, each_table, maintain};
-use crate::catalog::{self, TableName};
 use crate::cdc::{Deadline, Store};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::job::options::required;
-use crate::job::{Outcome, Target, Task};
+use crate::job::{Target, Task};
+use crate::name::{self, TableName};
 use crate::node::{Access, Columns, Session};
+use crate::outcome::Outcome;
 use crate::tree::{self, LEAF_ROWS, Trees, preflight};
 use crate::verdict::Verdict;
 use crate::{parallel, sql};
@@ -211,7 +212,7 @@ impl Build {
             (Some(schema), _) => (format!("{schema}.*"), "--schema"),
             (None, table) => match (required(table, "a table")?, "mtree build") {
                 (pattern, origin) if pattern.contains(['*', '?']) => (pattern.to_owned(), origin),
-                (name, _) => return Ok(vec![catalog::resolve(sessions, name)?]),
+                (name, _) => return Ok(vec![name::resolve(sessions, name)?]),
             },
         };
         let query = sql!(

@@ -6,7 +6,8 @@ use super::{Patience, Tracked, each_table};
 use crate::context::Context;
 use crate::error::Result;
 use crate::job::options::{DiffOptions, RowOptions};
-use crate::job::{Outcome, Target, Task, table_diff};
+use crate::job::{Target, Task, table_diff};
+use crate::outcome::Outcome;
 use crate::tree::Trees;
 use crate::verdict::Verdict;
 

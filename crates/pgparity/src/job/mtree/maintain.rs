@@ -5,10 +5,11 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::{Patience, Tracked, each_table};
-use crate::catalog::TableName;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::job::{Outcome, Target, Task};
+use crate::job::{Target, Task};
+use crate::name::TableName;
+use crate::outcome::Outcome;
 use crate::report::terminal::grid;
 use crate::tree::{Ready, Trees, listen};
 use crate::verdict::Verdict;

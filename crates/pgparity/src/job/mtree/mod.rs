@@ -15,9 +15,9 @@ pub use maintain::{Listen, Update};
 pub use teardown::{Teardown, TeardownTable};
 
 use super::Task;
-use crate::catalog::{self, TableName};
 use crate::context::Context;
 use crate::error::{Error, Kind, Result};
+use crate::name::{self, TableName};
 use crate::node::Session;
 use crate::tree;
 
@@ -111,7 +111,7 @@ impl Tracked {
         let tracked = tree::tracked(cx, sessions)?;
         let mut names = match (&self.table, self.all) {
             (Some(_), true) => return Err(Error::input("give a table or --all, not both")),
-            (Some(typed), false) => vec![catalog::resolve(sessions, typed)?],
+            (Some(typed), false) => vec![name::resolve(sessions, typed)?],
             (None, _) => tracked.concat(),
         };
         names.sort();

@@ -3,13 +3,14 @@
 use serde_json::json;
 
 use super::Patience;
-use crate::catalog::{self, TableName};
 use crate::cdc::Deadline;
 use crate::context::Context;
 use crate::error::{Error, Kind, Result};
 use crate::job::options::required;
-use crate::job::{Outcome, Target, Task};
+use crate::job::{Target, Task};
+use crate::name::{self, TableName};
 use crate::node::Session;
+use crate::outcome::Outcome;
 use crate::parallel;
 use crate::tree::{self, preflight};
 use crate::verdict::Verdict;
@@ -98,12 +99,12 @@ fn resolve_even_if_dropped(
     sessions: &mut [Session],
     typed: &str,
 ) -> Result<TableName> {
-    let missing = match catalog::resolve(sessions, typed) {
+    let missing = match name::resolve(sessions, typed) {
         Err(error) if error.kind == Kind::Input => error,
         found => return found,
     };
-    let (schema, table) = catalog::parse_name(typed).ok_or(missing.clone())?;
-    let means = |part: &catalog::Part, name: &String| [&part.exact, &part.folded].contains(&name);
+    let (schema, table) = name::parse_name(typed).ok_or(missing.clone())?;
+    let means = |part: &name::Part, name: &String| [&part.exact, &part.folded].contains(&name);
     let mut names = tree::tracked(cx, sessions)?.concat();
     names.retain(|name| {
         means(&table, &name.table)

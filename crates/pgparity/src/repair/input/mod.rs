@@ -14,10 +14,11 @@ use serde_json::{Map, Value};
 use self::json::JsonFile;
 use super::change::NodeSet;
 use super::rows::Rows;
-use crate::catalog::{Selection, SharedColumn, Table, TableName};
+use crate::catalog::{Selection, SharedColumn, Table};
 use crate::compare::{self, Request};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::name::TableName;
 use crate::node::{Identity, Session};
 use crate::sql::Sql;
 

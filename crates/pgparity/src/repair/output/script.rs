@@ -168,7 +168,7 @@ fn section(
     ];
     script.extend(statements::address_copies(&stage));
     script.extend(checks.locks.iter().cloned());
-    script.push(crate::catalog::user_search_path(&target.session));
+    script.push(crate::name::user_search_path(&target.session));
     script.push(checks.script());
     script.push(statements::writes(&stage, target, checks.has_movers()));
     script.retain(|statement| !statement.as_str().is_empty());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::report::{key_text, skips};
-use crate::job::{Outcome, TableVerdict};
+use crate::outcome::{Outcome, TableVerdict};
 use crate::repair::change::{Change, Operation, Reason, Status};
 use crate::repair::decide::Allowed;
 use crate::repair::{Ending, MORE_REMAINS, Mode, Options, Work};

@@ -2,9 +2,10 @@
 
 use super::yaml::Flaw;
 use super::{Action, Cell, Custom, DiffType, Input, Rule, Side, TablePlan};
-use crate::catalog::{Table, user_search_path};
+use crate::catalog::Table;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::name::user_search_path;
 use crate::node::{Access, Session, copy};
 use crate::repair::change::{NodeSet, ReasonKind};
 use crate::repair::decide::{Decider, Row, Source, Want};

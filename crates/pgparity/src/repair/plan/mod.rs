@@ -10,8 +10,9 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use self::yaml::{Checked, Flaw, Node};
-use crate::catalog::{Table, TableName};
+use crate::catalog::Table;
 use crate::error::{Error, Result};
+use crate::name::TableName;
 use crate::node::Session;
 use crate::sql::Sql;
 

@@ -4,7 +4,8 @@ use super::Target;
 use super::checks::SKIPPED;
 use super::facts::Facts;
 use super::stage::{Stage, own};
-use crate::catalog::{Column, user_search_path};
+use crate::catalog::Column;
+use crate::name::user_search_path;
 use crate::sql;
 use crate::sql::{Ident, Sql};
 

@@ -12,12 +12,12 @@ use serde::Serialize;
 
 pub use section::Sections;
 
+use super::manifest::{Manifest, Object, Replication};
 use super::terminal;
 use crate::compare::Comparison;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::files::{self, NewFile};
-use crate::schema::manifest::{Manifest, Object, Replication};
 
 const STYLE: &str = include_str!("../../../web/report/report.css");
 
@@ -55,7 +55,12 @@ struct Data<'a> {
 }
 
 /// Writes the page of one table, named like its diff file if it has one.
-pub fn table(cx: &Context, comparison: &Comparison, diff_file: Option<&Path>) -> Result<PathBuf> {
+pub fn table(
+    cx: &Context,
+    comparison: &Comparison,
+    objects: &[Object],
+    diff_file: Option<&Path>,
+) -> Result<PathBuf> {
     let (name, routes) = (&comparison.table.name, &comparison.table.replication.routes);
     let mut sections = Sections::default();
     sections.add(comparison)?;
@@ -80,7 +85,7 @@ pub fn table(cx: &Context, comparison: &Comparison, diff_file: Option<&Path>) ->
         skipped_kinds: &[],
         data: Data {
             nodes: &comparison.table.nodes,
-            objects: &crate::schema::object_of(comparison, diff_file),
+            objects,
             sections: &sections,
             repair: diff_file
                 .filter(|_| comparison.table.masked.is_empty())

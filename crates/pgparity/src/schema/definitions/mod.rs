@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 
 use super::findings::{Finding, Findings, Key, absent, agreed};
 use super::inventory::{Inventory, kind_of};
-use super::manifest::Difference;
-use crate::catalog::TableName;
 use crate::error::{Error, Kind, Result};
+use crate::name::TableName;
 use crate::node::{Access, Session};
 use crate::parallel;
+use crate::report::manifest::Difference;
 use crate::sql;
 use crate::sql::{ArrayText, Sql};
 

@@ -6,11 +6,11 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::TableName;
 use crate::cdc::Store;
 use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::link::{self, Mechanism};
+use crate::name::TableName;
 use crate::node::{Access, Columns, Session};
 use crate::sql::{Ident, Sql};
 use crate::{parallel, sql};

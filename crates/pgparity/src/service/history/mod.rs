@@ -20,7 +20,7 @@ pub use task::{Origin, Status, Task, context};
 use super::locked;
 use crate::config::Settings;
 use crate::error::{Error, Kind, Result};
-use crate::job::Outcome;
+use crate::outcome::Outcome;
 use crate::verdict::Verdict;
 
 pub struct History {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Task};
-use crate::job::Outcome;
+use crate::outcome::Outcome;
 use crate::verdict::Verdict;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,15 +2,14 @@
 //! are made from it. It holds no rows: those are in the diff files that it names.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::TableName;
 use crate::error::{Error, Result};
-use crate::files::NewFile;
+use crate::files::write_json;
 use crate::link::{Link, State};
+use crate::name::TableName;
 use crate::node::Identity;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -153,15 +152,6 @@ impl Manifest {
         }
         tally
     }
-}
-
-pub fn write_json(directory: &Path, stem: &str, value: &impl Serialize) -> Result<PathBuf> {
-    let mut file = NewFile::create(directory)?;
-    serde_json::to_writer_pretty(&mut file, value)
-        .map_err(std::io::Error::from)
-        .and_then(|()| writeln!(file))
-        .map_err(|e| file.failed(e))?;
-    file.finish(stem, "json")
 }
 
 impl From<&Link> for Replication {
