@@ -5,7 +5,10 @@ mod manual;
 mod nodes;
 mod output;
 mod parsers;
+mod released;
 mod settings;
+#[path = "../common/webhook.rs"]
+mod webhook;
 
 use sandbox::testing::{Db, on_all};
 

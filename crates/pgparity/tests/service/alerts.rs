@@ -1,54 +1,31 @@
 //! Metrics and the webhook.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
-
 use sandbox::testing::on_all;
 use serde_json::{Value, json};
 
 use crate::client::metric;
 use crate::fixture::{DRIFT, Site, job, orders, text};
+use crate::webhook::Webhook;
 
 const MEND: &str =
     "update orders set note = 'note ' || id; insert into orders values (3, 'note 3')";
 
-/// The receiving end of a webhook, which fails its first `failures` requests.
-struct Inbox(Receiver<(String, Value)>);
+/// A site's webhook, which fails its first `failures` requests.
+struct Inbox(Webhook);
 
 impl Inbox {
     fn open(site: &mut Site, failures: usize) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/url-secret", listener.local_addr().unwrap());
+        let webhook = Webhook::open(failures);
+        let url = format!("{}/url-secret", webhook.url);
         site.set(
             "webhook",
             json!({"url": url, "authorization": "Bearer token-secret"}),
         );
-        let (sender, receiver) = mpsc::channel();
-        std::thread::spawn(move || {
-            for (number, stream) in listener.incoming().enumerate() {
-                let (mut stream, mut head) = (BufReader::new(stream.unwrap()), String::new());
-                while stream.read_line(&mut head).unwrap() > 2 {}
-                let length = head
-                    .lines()
-                    .find_map(|line| line.strip_prefix("content-length: "));
-                let mut body = vec![0; length.unwrap().parse().unwrap()];
-                stream.read_exact(&mut body).unwrap();
-                let status = if number < failures { 503 } else { 200 };
-                write!(
-                    stream.get_mut(),
-                    "HTTP/1.1 {status} X\r\ncontent-length: 0\r\n\r\n"
-                )
-                .unwrap();
-                _ = sender.send((head, serde_json::from_slice(&body).unwrap()));
-            }
-        });
-        Self(receiver)
+        Self(webhook)
     }
 
     fn next(&self) -> Value {
-        let (head, body) = self.0.recv_timeout(Duration::from_secs(60)).unwrap();
+        let (head, body) = self.0.next();
         assert!(head.starts_with("POST /url-secret ") && head.contains("Bearer token-secret"));
         assert!(!body.to_string().contains("secret"), "{body}");
         body

@@ -18,3 +18,5 @@ mod scheduler;
 mod soak;
 mod tls;
 mod trees;
+#[path = "../common/webhook.rs"]
+mod webhook;
