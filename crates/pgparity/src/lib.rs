@@ -15,6 +15,7 @@ pub mod demo;
 pub mod digest;
 pub mod error;
 pub mod files;
+pub mod input;
 pub mod job;
 pub mod link;
 pub mod name;

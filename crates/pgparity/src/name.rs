@@ -40,7 +40,7 @@ impl Quote for TableName {
 
 /// One part of a typed name. Unquoted, it means what it spells (as in ACE) or, failing that, its
 /// lower case (as in SQL).
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Part {
     pub exact: String,
     pub folded: String,

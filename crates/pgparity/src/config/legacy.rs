@@ -36,7 +36,8 @@ const DATABASE_KEYWORDS: [(&str, &str); 7] = [
 /// The active nodes, on the named database or else the first.
 pub fn members(path: &Path, cluster: &str, dbname: Option<&str>) -> Result<Vec<Member>> {
     let fault = |what: String| Error::input(format!("{}: {what}", path.display()));
-    let file: File = serde_json::from_str(&super::read(path)?).map_err(|e| match e.is_data() {
+    let json = crate::input::text(path, super::MOST_MIB)?;
+    let file: File = serde_json::from_str(&json).map_err(|e| match e.is_data() {
         // Such a message quotes the value, which could be a password.
         true => fault(format!(
             "line {}: expected cluster_name, a list pgedge.databases and a list node_groups",

@@ -7,16 +7,16 @@ mod section;
 mod service_file;
 mod settings;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use section::{Described, Key};
 pub use settings::*;
 
 use crate::error::{Error, Result};
+use crate::input;
 
 /// The largest settings, service or cluster file that is read.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MOST_MIB: u64 = 1;
 
 impl Settings {
     /// The file that holds the settings: the one named, else the first that exists of ours and
@@ -45,7 +45,7 @@ impl Settings {
         };
         log::debug!("settings from {}", path.display());
         let (settings, unknown) =
-            Self::parse(&read(path)?).map_err(|e| e.context(path.display()))?;
+            Self::parse(&input::text(path, MOST_MIB)?).map_err(|e| e.context(path.display()))?;
         for key in unknown {
             log::warn!("{}: unknown setting {key} is ignored", path.display());
         }
@@ -73,20 +73,6 @@ impl Settings {
             })?;
         Ok((parsed.unwrap_or_default(), unknown))
     }
-}
-
-/// The text of a small file, without its byte order mark.
-fn read(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|e| Error::io("read", path, e))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(Error::io("read", path, "it is larger than 1 MiB"));
-    }
-    let text = String::from_utf8(bytes)
-        .map_err(|e| Error::io("read", path, e).help("save the file as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// An environment variable that is set and not empty.

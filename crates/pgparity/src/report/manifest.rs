@@ -13,6 +13,7 @@ use crate::name::TableName;
 use crate::node::Identity;
 
 pub const FORMAT_VERSION: u32 = 1;
+const MOST_MIB: u64 = 1024;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
@@ -122,8 +123,7 @@ impl Manifest {
         struct Versioned {
             format_version: u32,
         }
-        let text = std::fs::read_to_string(path).map_err(|e| Error::io("read", path, e))?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &crate::input::text(path, MOST_MIB)?;
         let malformed = |e| {
             Error::input(format!("{} is not a manifest: {e}", path.display())).help(
                 "give the file with _manifest- in its name that schema-diff, repset-diff or database-diff wrote",

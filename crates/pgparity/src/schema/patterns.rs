@@ -6,7 +6,13 @@ use std::path::Path;
 use wildmatch::WildMatch;
 
 use crate::error::{Error, Result};
+use crate::input;
 use crate::name::{Part, TableName, parse_name};
+
+const MOST_MIB: u64 = 16;
+const WILDCARDS: [char; 2] = ['*', '?'];
+
+type ByTable<'a> = HashMap<&'a str, Vec<&'a TableName>>;
 
 /// The patterns of one option.
 #[derive(Debug, Default)]
@@ -46,11 +52,9 @@ impl Patterns {
 
     /// Adds a file of lists, one to a line. A line that starts with `#` is a comment.
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        let text = std::fs::read_to_string(path).map_err(|e| Error::io("read", path, e))?;
-        let lines = text.trim_start_matches('\u{feff}').lines();
-        for (at, line) in lines.flat_map(|line| line.split('\r')).enumerate() {
+        for (number, line) in input::lines(&input::text(path, MOST_MIB)?) {
             if !line.trim_start().starts_with('#') {
-                self.add_list(line, &format!("line {} of {}", at + 1, path.display()))?;
+                self.add_list(line, &format!("line {number} of {}", path.display()))?;
             }
         }
         Ok(())
@@ -65,16 +69,23 @@ impl Patterns {
         &self,
         names: impl Iterator<Item = &'a TableName>,
     ) -> Result<HashSet<TableName>> {
-        let mut by_table: HashMap<&str, Vec<&TableName>> = HashMap::new();
+        let (mut all, mut by_schema) = (ByTable::new(), HashMap::<_, ByTable>::new());
         for name in names {
-            by_table.entry(&name.table).or_default().push(name);
+            for index in [&mut all, by_schema.entry(&*name.schema).or_default()] {
+                index.entry(&name.table).or_default().push(name);
+            }
         }
-        let mut matched = HashSet::new();
-        for pattern in &self.0 {
+        let (mut matched, mut tried) = (HashSet::new(), HashSet::new());
+        for pattern in (self.0.iter()).filter(|p| tried.insert((&p.schema, &p.table))) {
             let spellings: [fn(&Part) -> &str; 2] = [|part| &part.exact, |part| &part.folded];
-            let found = spellings
-                .into_iter()
-                .map(|spelled| pattern.find(&by_table, spelled));
+            let found = spellings.into_iter().map(|spelled| {
+                // With a schema for each tenant, a file can have a line for each.
+                let schema = pattern.schema.as_ref().map(spelled);
+                let own = schema
+                    .filter(|name| !name.contains(WILDCARDS))
+                    .and_then(|name| by_schema.get(name));
+                pattern.find(own.unwrap_or(&all), spelled)
+            });
             let found = found
                 .into_iter()
                 .find(|found| !found.is_empty())
@@ -90,17 +101,13 @@ impl Patterns {
 
 impl Pattern {
     /// A table whose name holds a wildcard character is taken at its word.
-    fn find<'a>(
-        &self,
-        by_table: &HashMap<&str, Vec<&'a TableName>>,
-        spelled: fn(&Part) -> &str,
-    ) -> Vec<&'a TableName> {
+    fn find<'a>(&self, by_table: &ByTable<'a>, spelled: fn(&Part) -> &str) -> Vec<&'a TableName> {
         let schema = WildMatch::new(self.schema.as_ref().map_or("*", spelled));
         let in_schema = |name: &&TableName| schema.matches(&name.schema);
         let table = spelled(&self.table);
         let named = by_table.get(table).into_iter().flatten().copied();
         let named: Vec<_> = named.filter(in_schema).collect();
-        if !named.is_empty() || !table.contains(['*', '?']) {
+        if !named.is_empty() || !table.contains(WILDCARDS) {
             return named;
         }
         let table = WildMatch::new(table);

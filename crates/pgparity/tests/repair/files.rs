@@ -1,4 +1,4 @@
-//! Diff files as ACE writes them, as other tools save them, and broken.
+//! Diff and undo files as ACE writes them, as other tools save them, and broken.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -75,6 +75,63 @@ fn a_file_saved_by_another_tool_repairs_the_same() {
 }
 
 #[test]
+fn values_that_another_tool_spelled_anew_repair_the_same() {
+    let row = "'2024-03-09 10:00:00.25+00', '2024-03-09 10:00', '2024-03-09', true";
+    let [n1, n2] = pair(
+        "create table t (id int primary key, tz timestamptz, ts timestamp, d date, ok bool)",
+        [&format!("(1, {row})"), "(1, null, null, null, null)"],
+    );
+    let cli = cli![n1, n2];
+    let file = json(&cli, &diff(&cli));
+    for (column, value) in [
+        ("id", json!(1.0)),
+        ("id", json!(" 1")),
+        ("tz", json!("2024-03-09T15:30:00.25+05:30")),
+        ("tz", json!("2024-03-09T10:00:00.250Z")),
+        ("ts", json!("2024-03-09T10:00:00.0000000Z")),
+        ("ts", json!("2024-03-09 10:00:00Z")),
+        ("d", json!("2024-03-09T00:00:00+00:00")),
+        ("ok", json!("True")),
+    ] {
+        let mut saved = file.clone();
+        saved["diffs"]["n1/n2"]["rows"]["n1"][0][column] = value;
+        cli.write("saved.json", saved.to_string());
+        repair(&cli, "saved.json", &["-r", "n1", "--dry-run"])
+            .exits(0)
+            .says("1 row would be repaired");
+    }
+}
+
+#[test]
+fn brackets_in_a_text_are_not_nesting() {
+    let [n1, n2] = pair(T, ["(1, '\"' || repeat('[{', 200000))", ""]);
+    repair_from_n1(&cli![n1, n2]).exits(0);
+    assert_eq!(rows(&n2), rows(&n1));
+}
+
+#[test]
+fn a_broken_undo_file_is_refused_with_its_cause_before_any_write() {
+    let [n1, n2] = drifted();
+    let cli = cli![n1, n2];
+    let repaired = repair_from_n1(&cli);
+    let whole = std::fs::read_to_string(repaired.file("undo", "json")).unwrap();
+    for (good, bad, cause) in [
+        (r#","v":"x""#, "", r#"the row before has no column "v""#),
+        (r#","v":"a""#, "", r#"the row after has no column "v""#),
+        (r#""v":"x""#, r#""v":7"#, r#"the value of "v" is not"#),
+        (r#""changes""#, r#""Changes""#, r#"has no "changes""#),
+        (r#""before":null,"#, "", r#"a change has no "before""#),
+    ] {
+        cli.write("broken.json", whole.replace(good, bad));
+        cli.run(&["table-repair", "t", "--undo", "broken.json"])
+            .exits(2)
+            .says(cause)
+            .says("broken.json, line");
+    }
+    assert_eq!(rows(&n2), rows(&n1));
+}
+
+#[test]
 fn a_broken_file_is_refused_with_its_cause_before_any_write() {
     let [n1, n2] = drifted();
     let cli = cli![n1, n2];
@@ -93,8 +150,25 @@ fn a_broken_file_is_refused_with_its_cause_before_any_write() {
         ("{\"a\": 1}".to_owned(), "not a diff file"),
         (
             format!("{{\"diffs\": {}", "[".repeat(100_000)),
-            "ends too early",
+            "nests over 10000 deep",
         ),
+        (
+            whole.replace("\"x\"", &("[".repeat(20_000) + &"]".repeat(20_000))),
+            "nests over 10000 deep",
+        ),
+        (
+            format!("{{\"summary\": {{\"a\": \"{}", "a".repeat(17 << 20)),
+            "larger than 16 MiB",
+        ),
+        (
+            whole.replace("\"v\": \"x\"", "\"v\": \"x\", \"v\": \"y\""),
+            "the column \"v\" twice",
+        ),
+        (
+            whole.replace("\"n1\": [", "\"n2\": ["),
+            "\"n2\" is given twice",
+        ),
+        (whole.replace("\"rows\"", "\"Rows\""), "has no \"rows\""),
         (
             aces([json!([first, {"id": 2}]), json!([])]),
             "has no column \"v\"",
@@ -126,6 +200,13 @@ fn a_broken_file_is_refused_with_its_cause_before_any_write() {
         + 1;
     cli.write("broken.json", whole.replace("\"v\": \"x\"", "\"v\": x"));
     repair(&cli, "broken.json", &["-r", "n1"]).says(&format!("broken.json, line {line}:"));
+    // The server finds this one, among the other rows of its batch.
+    let row = whole.lines().position(|line| line.contains("\"id\": 3"));
+    cli.write("broken.json", whole.replace("\"id\": 3", "\"id\": 3.5"));
+    repair(&cli, "broken.json", &["-r", "n1"]).says(&format!(
+        "broken.json, line {}: a value does not fit",
+        row.unwrap()
+    ));
     cli.write("diff.json", whole);
     cli.run(&["table-repair", "t", "--undo", "diff.json"])
         .exits(2)

@@ -177,6 +177,10 @@ fn a_faulty_plan_shows_its_line_and_writes_nothing() {
         "(".repeat(40),
         ")".repeat(40)
     );
+    let repeated = format!(
+        "{{when: '{} IN (1, 2)', action: {{type: skip}}}}",
+        "9".repeat(300)
+    );
     let faults = [
         (
             "{wehn: 'n1.id = 1', action: {type: skip}}",
@@ -205,6 +209,7 @@ fn a_faulty_plan_shows_its_line_and_writes_nothing() {
             "orders a NULL",
         ),
         (&deep, "nest at most"),
+        (&repeated, "a constant before IN is limited"),
         (
             "{pk_in: [seven], action: {type: skip}}",
             "invalid input syntax for type integer",
@@ -257,6 +262,18 @@ fn a_faulty_plan_shows_its_line_and_writes_nothing() {
         (
             format!("metadata:\n  a0: &a0 x\n{bomb}").as_str(),
             "a plan is limited",
+        ),
+        (
+            &format!("notes: [&a {}{}]", "a".repeat(1 << 16), ", *a".repeat(1024)),
+            "a plan is limited",
+        ),
+        (
+            "default_action: {type: erase}\rtables: {}\rversion: 1",
+            "1 | default_action: {type: erase}\n",
+        ),
+        (
+            "tables: {public.t: {rules: [{action: {type: skip}, pk_in: [1, 2,\n3, 4,\nfive,\nsix]}]}}",
+            "3 | five",
         ),
         (
             "tables: {public.t: {rules: [{pk_in: [1], action: {type: delete}}]}}",

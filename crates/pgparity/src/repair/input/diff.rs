@@ -1,7 +1,7 @@
 //! Reading the rows of a diff file, ours or ACE's.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 
@@ -9,7 +9,7 @@ use super::json::{JsonFile, Members};
 use super::{DiffFile, value};
 use crate::catalog::{Column, Table, ValueKind};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::node::{Session, copy};
 use crate::repair::rows::{Rows, Seen, Stamp, key_of, same};
 use crate::repair::spool::Cursor;
@@ -32,11 +32,15 @@ struct Reader<'a> {
     names: Vec<(&'a str, Option<usize>)>,
     places: HashMap<&'a str, usize>,
     file: &'a DiffFile,
+    /// The file's nodes, of which the table may have only some.
+    nodes: BTreeSet<&'a str>,
     rows: Rows,
     cursor: Cursor,
-    /// Rows that were read and not yet entered, with their stamps and copies.
+    /// Rows that were read and not yet entered, with their stamps, copies and lines in the file.
     lines: Vec<String>,
-    notes: Vec<(Stamp, Option<u32>)>,
+    notes: Vec<((Stamp, Option<u32>), usize)>,
+    /// Per column, whether one of those rows needs the server to spell its value.
+    respelled: Vec<bool>,
     bytes: usize,
     /// Per row, how often each side of the present pair lists it.
     listed: Vec<[u32; 2]>,
@@ -60,10 +64,12 @@ pub fn read(
         names: (columns.iter().map(|c| (c.as_str(), place.get(c).copied()))).collect(),
         places: columns.iter().map(String::as_str).zip(0..).collect(),
         file,
+        nodes: file.subject.nodes.iter().map(String::as_str).collect(),
         rows: Rows::new(table),
         cursor: Cursor::default(),
         lines: Vec::new(),
         notes: Vec::new(),
+        respelled: vec![false; table.columns.len()],
         bytes: 0,
         listed: Vec::new(),
         contradicted: Vec::new(),
@@ -73,9 +79,9 @@ pub fn read(
     json.object(|json, name| match name {
         "diffs" => {
             has_diffs = true;
-            json.object(|json, pair| reader.pair(cx, json, sessions, pair))
+            reader.pairs(cx, json, sessions)
         }
-        "unsettled" if unsettled => json.object(|json, pair| reader.pair(cx, json, sessions, pair)),
+        "unsettled" if unsettled => reader.pairs(cx, json, sessions),
         _ => json.skip(),
     })?;
     json.end()?;
@@ -93,6 +99,10 @@ pub fn read(
 }
 
 impl Reader<'_> {
+    fn pairs(&mut self, cx: &Context, json: &mut JsonFile, sessions: &mut [Session]) -> Result<()> {
+        json.object(|json, pair| self.pair(cx, json, sessions, pair))
+    }
+
     fn pair(
         &mut self,
         cx: &Context,
@@ -102,7 +112,7 @@ impl Reader<'_> {
     ) -> Result<()> {
         let nodes = &self.table.nodes;
         let split = |(at, _)| [&name[..at], &name[at + 1..]];
-        let is_pair = |[a, b]: &[&str; 2]| a != b && [a, b].iter().all(|n| self.file.names(n));
+        let is_pair = |[a, b]: &[&str; 2]| a != b && [a, b].iter().all(|n| self.nodes.contains(*n));
         let names = (name.match_indices('/').map(split).find(is_pair))
             .ok_or_else(|| json.malformed(format!("{name:?} is not a pair of the file's nodes")))?;
         let [Some(left), Some(right)] = names.map(|name| nodes.iter().position(|n| n == name))
@@ -111,25 +121,33 @@ impl Reader<'_> {
         };
         let pair = [left, right];
         self.rows.pairs.push(pair.into());
-        json.object(|json, member| match member {
-            "rows" => json.object(|json, holder| {
+        let mut has_rows = false;
+        json.object(|json, member| {
+            if member != "rows" {
+                return json.skip();
+            }
+            has_rows = true;
+            json.object(|json, holder| {
                 let side =
                     (pair.iter().position(|&node| nodes[node] == holder)).ok_or_else(|| {
                         json.malformed(format!("{holder:?} is not in the pair {name}"))
                     })?;
                 let session = &mut sessions[pair[side]];
                 json.array(|json| {
-                    json.members(|members| self.parse(pair[side], members))?;
+                    let note = json.members(|members| self.parse(pair[side], members))?;
+                    self.notes.push(note);
                     if self.bytes > BATCH_BYTES {
                         cx.check_cancel()?;
-                        self.enter(session, pair, side)?;
+                        self.enter(json, session, pair, side)?;
                     }
                     Ok(())
                 })?;
-                self.enter(session, pair, side)
-            }),
-            _ => json.skip(),
+                self.enter(json, session, pair, side)
+            })
         })?;
+        if !has_rows {
+            return Err(json.malformed(format!("the pair {name} has no \"rows\"")));
+        }
         self.infer_unlisted(pair);
         Ok(())
     }
@@ -144,7 +162,11 @@ impl Reader<'_> {
             .expect("every node has the compared columns")
     }
 
-    fn parse(&mut self, node: usize, Members(members): Members) -> Result<(), String> {
+    fn parse(
+        &mut self,
+        node: usize,
+        Members(members): Members,
+    ) -> Result<(Stamp, Option<u32>), String> {
         const CHANGED: &str = "the table's columns are not those that were compared; compare again";
         let mut values: Vec<Option<Option<Cow<str>>>> = vec![None; self.table.columns.len()];
         let mut metadata = Metadata::default();
@@ -161,7 +183,14 @@ impl Reader<'_> {
                         )
                     })?;
                     length += json.get().len() + 1;
-                    values[at] = Some(text);
+                    // ACE spells most things in a way of its own.
+                    self.respelled[at] |= match self.file.is_ours() {
+                        true => value::may_be_respelled(json.get(), kind),
+                        false => kind != ValueKind::Text,
+                    };
+                    if values[at].replace(text).is_some() {
+                        return Err(format!("the row has the column {name:?} twice"));
+                    }
                 }
                 Some(_) => {}
                 None if name == "_spock_metadata_" => {
@@ -191,26 +220,32 @@ impl Reader<'_> {
         let stamp = (self.rows).stamp(time.and_then(|t| t.parse().ok()), origin.as_deref());
         self.bytes += line.len() + 64;
         self.lines.push(line);
-        self.notes.push((stamp, metadata.copies));
-        Ok(())
+        Ok((stamp, metadata.copies))
     }
 
     /// Enters the rows that were read for one side of a pair.
-    fn enter(&mut self, session: &mut Session, pair: [usize; 2], side: usize) -> Result<()> {
+    fn enter(
+        &mut self,
+        json: &JsonFile,
+        session: &mut Session,
+        pair: [usize; 2],
+        side: usize,
+    ) -> Result<()> {
         let (table, node) = (self.table, pair[side]);
         let mut lines = std::mem::take(&mut self.lines);
-        // Tools that pass JSON through respell floats, and ACE respells much else.
-        let respelled = |at: &usize| match table.columns[*at].kind {
-            ValueKind::Float4 | ValueKind::Float8 => true,
-            kind => !self.file.is_ours() && kind != ValueKind::Text,
-        };
-        let columns: Vec<_> = ((0..table.columns.len()).filter(respelled))
+        let respelled = std::mem::replace(&mut self.respelled, vec![false; table.columns.len()]);
+        let columns: Vec<_> = ((0..table.columns.len()).filter(|&at| respelled[at]))
             .map(|at| (at, self.column(node, at)))
             .collect();
-        value::canonicalize(session, &columns, &mut lines)
-            .map_err(|e| e.context("the diff file holds a value that does not fit its column"))?;
+        value::canonicalize(session, &columns, &mut lines).map_err(|(at, error)| {
+            let cause = format!("a value does not fit its column: {}", error.message);
+            match error.kind {
+                Kind::Database => json.malformed_at(self.notes[at].1, cause),
+                _ => error,
+            }
+        })?;
         let mut key = String::new();
-        for (line, (stamp, copies)) in lines.iter().zip(std::mem::take(&mut self.notes)) {
+        for (line, ((stamp, copies), _)) in lines.iter().zip(std::mem::take(&mut self.notes)) {
             key_of(table, line, &mut key);
             let row = self.rows.number(&key);
             self.listed.resize(self.rows.count(), [0; 2]);

@@ -1,6 +1,8 @@
 //! Walking a JSON file of any size, with one of its small values in memory at a time.
 
 use std::borrow::Cow;
+use std::cell::Cell;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -16,13 +18,19 @@ const CHUNK: usize = 256 << 10;
 /// The containers around a diff's rows. What lies deeper is skipped as one value.
 const ROW_DEPTH: usize = 4;
 
+/// The limits of one value. PostgreSQL sends no row over 1 GiB, which escapes can lengthen, and
+/// Go, in which ACE writes its files, nests JSON no deeper than this.
+const MOST_ROW_MIB: usize = 2048;
+const MOST_OTHER_MIB: usize = 16;
+const MOST_DEPTH: usize = 10_000;
+
 pub struct JsonFile {
     path: PathBuf,
     file: File,
     buffer: Vec<u8>,
     at: usize,
-    /// The line breaks before the buffer.
-    lines: usize,
+    /// A place in the buffer, not past `at`, and the number of its line.
+    counted: Cell<(usize, usize)>,
     ended: bool,
 }
 
@@ -36,7 +44,7 @@ impl JsonFile {
             file: File::open(path).map_err(|e| Error::io("read", path, e))?,
             buffer: Vec::new(),
             at: 0,
-            lines: 0,
+            counted: Cell::new((0, 1)),
             ended: false,
         };
         json.fill()?;
@@ -51,19 +59,26 @@ impl JsonFile {
         Ok(json)
     }
 
-    /// An error about the value that comes next.
-    pub fn malformed(&self, cause: impl std::fmt::Display) -> Error {
-        self.malformed_below(0, cause)
+    /// The number of the line that has been reached.
+    fn line(&self) -> usize {
+        let (from, line) = self.counted.get();
+        let line = line + memchr::memchr_iter(b'\n', &self.buffer[from..self.at]).count();
+        self.counted.set((self.at, line));
+        line
     }
 
-    fn malformed_below(&self, lines: usize, cause: impl std::fmt::Display) -> Error {
-        let line = 1 + self.lines + line_breaks(&self.buffer[..self.at]) + lines;
+    /// An error about the value that comes next.
+    pub fn malformed(&self, cause: impl std::fmt::Display) -> Error {
+        self.malformed_at(self.line(), cause)
+    }
+
+    pub fn malformed_at(&self, line: usize, cause: impl std::fmt::Display) -> Error {
         Error::input(format!("{}, line {line}: {cause}", self.path.display()))
     }
 
     /// Drops what has been read, and at least doubles the rest.
     fn fill(&mut self) -> Result<()> {
-        self.lines += line_breaks(&self.buffer[..self.at]);
+        self.counted.set((0, self.line()));
         self.buffer.drain(..std::mem::take(&mut self.at));
         let wanted = CHUNK.max(self.buffer.len());
         self.buffer.reserve(wanted);
@@ -108,20 +123,36 @@ impl JsonFile {
     }
 
     /// Calls `parse` with more and more of the file, until it has a whole value and its length.
-    fn next<T>(&mut self, mut parse: impl FnMut(&[u8]) -> Parsed<T>) -> Result<T> {
+    fn next<T>(&mut self, most_mib: usize, mut parse: impl FnMut(&[u8]) -> Parsed<T>) -> Result<T> {
         self.peek()?;
         let mut failed_at = None;
         loop {
             let rest = &self.buffer[self.at..];
-            match parse(rest) {
-                Some(Ok((value, length))) if length < rest.len() || self.ended => {
+            let allowed = &rest[..rest.len().min(most_mib << 20)];
+            let parsed = parse(allowed);
+            let extent = match &parsed {
+                Some(Ok((_, length))) => *length,
+                _ => allowed.len(),
+            };
+            if nests_too_deep(&allowed[..extent]) {
+                return Err(self.malformed(format!("a value nests over {MOST_DEPTH} deep")));
+            }
+            match parsed {
+                Some(Err(e)) if e.is_eof() && allowed.len() < rest.len() => {
+                    return Err(self.malformed(format!("a value is larger than {most_mib} MiB")));
+                }
+                // A number may go on past the buffer. An object does not, so none is parsed twice.
+                Some(Ok((value, length)))
+                    if length < rest.len() || self.ended || rest[0] == b'{' =>
+                {
                     self.at += length;
                     return Ok(value);
                 }
                 None if self.ended => return Err(self.malformed("the file ends too early")),
                 // An error that more text does not move is no artefact of the buffer's end.
                 Some(Err(e)) if self.ended || failed_at == Some((e.line(), e.column())) => {
-                    return Err(self.malformed_below(e.line().saturating_sub(1), cause(&e)));
+                    let line = self.line() + e.line().saturating_sub(1);
+                    return Err(self.malformed_at(line, cause(&e)));
                 }
                 Some(Err(e)) => failed_at = Some((e.line(), e.column())),
                 _ => {}
@@ -131,22 +162,35 @@ impl JsonFile {
     }
 
     pub fn value<T: DeserializeOwned>(&mut self) -> Result<T> {
-        self.next(|text| first(text))
+        self.next(MOST_OTHER_MIB, |text| first(text))
     }
 
     /// Hands the next value, which must be an object, to `read`, whose error is about that object.
-    pub fn members(&mut self, mut read: impl FnMut(Members) -> Result<(), String>) -> Result<()> {
-        // Nothing is consumed until `read` has succeeded, so that its error has the object's line.
-        let (outcome, length) = self.next(|text| {
-            Some(first(text)?.map(|(members, length)| ((read(members), length), 0)))
+    /// Returns what that gives, and the object's line.
+    pub fn members<T>(
+        &mut self,
+        mut read: impl FnMut(Members) -> Result<T, String>,
+    ) -> Result<(T, usize)> {
+        self.peek()?;
+        let line = self.line();
+        let outcome = self.next(MOST_ROW_MIB, |text| {
+            Some(first(text)?.map(|(members, length)| (read(members), length)))
         })?;
-        outcome.map_err(|cause| self.malformed(cause))?;
-        self.at += length;
-        Ok(())
+        let made = outcome.map_err(|cause| self.malformed_at(line, cause))?;
+        Ok((made, line))
     }
 
-    /// Calls `member` with each name, to read its value. `null` is an empty object.
+    /// Calls `member` with each name, which may stand only once, to read its value. `null` is an
+    /// empty object.
     pub fn object(&mut self, mut member: impl FnMut(&mut Self, &str) -> Result<()>) -> Result<()> {
+        let mut names = HashSet::new();
+        self.each_member(|json, name| match names.insert(name.to_owned()) {
+            true => member(json, name),
+            false => Err(json.malformed(format!("{name:?} is given twice"))),
+        })
+    }
+
+    fn each_member(&mut self, mut member: impl FnMut(&mut Self, &str) -> Result<()>) -> Result<()> {
         self.container(b'{', b'}', |json| {
             let name: String = json.value()?;
             json.expect(b':')?;
@@ -186,9 +230,9 @@ impl JsonFile {
 
     fn skip_within(&mut self, depth: usize) -> Result<()> {
         match self.peek()? {
-            Some(b'{') if depth > 0 => self.object(|json, _| json.skip_within(depth - 1)),
+            Some(b'{') if depth > 0 => self.each_member(|json, _| json.skip_within(depth - 1)),
             Some(b'[') if depth > 0 => self.array(|json| json.skip_within(depth - 1)),
-            _ => self.value().map(|IgnoredAny| ()),
+            _ => (self.next(MOST_ROW_MIB, |text| first(text))).map(|IgnoredAny| ()),
         }
     }
 
@@ -228,8 +272,24 @@ fn first<'a, T: Deserialize<'a>>(text: &'a [u8]) -> Parsed<T> {
     Some(values.next()?.map(|value| (value, values.byte_offset())))
 }
 
-fn line_breaks(text: &[u8]) -> usize {
-    memchr::memchr_iter(b'\n', text).count()
+/// Whether the value that starts the text, which may be cut short, passes the limit.
+fn nests_too_deep(text: &[u8]) -> bool {
+    if text.len() <= MOST_DEPTH || memchr::memchr2_iter(b'[', b'{', text).count() <= MOST_DEPTH {
+        return false;
+    }
+    let (mut depth, mut quoted, mut bytes) = (0, false, text.iter());
+    while let Some(byte) = bytes.next() {
+        match (quoted, byte) {
+            (_, b'"') => quoted = !quoted,
+            (true, b'\\') => _ = bytes.next(),
+            (false, b'[' | b'{') if depth == MOST_DEPTH => return true,
+            (false, b'[' | b'{') => depth += 1,
+            (false, b']' | b'}') if depth <= 1 => break,
+            (false, b']' | b'}') => depth -= 1,
+            _ => {}
+        }
+    }
+    false
 }
 
 /// The error without its position, which counts from the value's start, and without any value.

@@ -168,10 +168,6 @@ impl DiffFile {
         !self.subject.columns.is_empty()
     }
 
-    fn names(&self, node: &str) -> bool {
-        self.subject.nodes.iter().any(|name| name == node)
-    }
-
     /// Whether the summary has a key, with anything but an empty value.
     pub fn says(&self, key: &str) -> bool {
         match self.summary.get(key) {

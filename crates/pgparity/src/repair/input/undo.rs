@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::json::{JsonFile, Members};
 use super::{Subject, positions, value};
-use crate::catalog::Table;
+use crate::catalog::{Table, ValueKind};
 use crate::error::{Error, Result};
 use crate::node::{Session, copy};
 use crate::repair::change::{Change, Changes};
@@ -53,44 +53,50 @@ impl UndoFile {
             .zip(0..)
             .collect();
         let (mut rows, mut changes) = (Rows::new(&table), Changes::default());
-        let mut enter = |json: &mut JsonFile| {
-            let mut read = None;
-            json.members(|members| entry(&places, members).map(|entry| read = Some(entry)))?;
-            let Entry {
-                node,
-                rows: [before, after],
-            } = read.expect("the object was read");
-            let Some(node) = table.nodes.iter().position(|name| *name == node) else {
-                return match self.subject.nodes.contains(&node) {
-                    true => Ok(()),
-                    false => {
-                        Err(json.malformed(format!("{node:?} is not one of the file's nodes")))
-                    }
+        let mut enter =
+            |json: &mut JsonFile| {
+                let (read, at) = json.members(|members| entry(&table, &places, members))?;
+                let Entry {
+                    node,
+                    rows: [before, after],
+                } = read;
+                let Some(node) = table.nodes.iter().position(|name| *name == node) else {
+                    return match self.subject.nodes.contains(&node) {
+                        true => Ok(()),
+                        false => Err(json
+                            .malformed_at(at, format!("{node:?} is not one of the file's nodes"))),
+                    };
                 };
+                let mut key = String::new();
+                let line = after.0.as_ref().or(before.0.as_ref());
+                key_of(
+                    &table,
+                    line.ok_or_else(|| json.malformed_at(at, "a change has no row"))?,
+                    &mut key,
+                );
+                let row = rows.number(&key);
+                let mut keep = |(line, copies): (Option<String>, u32)| match line {
+                    Some(line) => rows.spool.push(&line).map(|held| held.times(copies)),
+                    None => Ok(Held::default()),
+                };
+                changes
+                    .list
+                    .push(Change::new(row, node, keep(after)?, keep(before)?));
+                Ok(())
             };
-            let mut key = String::new();
-            let line = after.0.as_ref().or(before.0.as_ref());
-            key_of(
-                &table,
-                line.ok_or_else(|| json.malformed("a change has no row"))?,
-                &mut key,
-            );
-            let row = rows.number(&key);
-            let mut keep = |(line, copies): (Option<String>, u32)| match line {
-                Some(line) => rows.spool.push(&line).map(|held| held.times(copies)),
-                None => Ok(Held::default()),
-            };
-            changes
-                .list
-                .push(Change::new(row, node, keep(after)?, keep(before)?));
-            Ok(())
-        };
         let mut json = JsonFile::open(&self.path)?;
+        let mut has_changes = false;
         json.object(|json, name| match name {
-            "changes" => json.array(&mut enter),
+            "changes" => {
+                has_changes = true;
+                json.array(&mut enter)
+            }
             _ => json.skip(),
         })?;
         json.end()?;
+        if !has_changes {
+            return Err(json.malformed("the file has no \"changes\""));
+        }
         changes.list.sort_by_key(|change| (change.row, change.node));
         changes
             .list
@@ -99,19 +105,20 @@ impl UndoFile {
     }
 }
 
-fn entry(places: &HashMap<&str, usize>, Members(members): Members) -> Result<Entry, String> {
-    const MALFORMED: &str = "a change is malformed";
+fn entry(
+    table: &Table,
+    places: &HashMap<&str, usize>,
+    Members(members): Members,
+) -> Result<Entry, String> {
     let member = |wanted| {
-        members
-            .iter()
-            .find(|(name, _)| name == wanted)
-            .map(|(_, json)| json.get())
+        let found = members.iter().find(|(name, _)| name == wanted);
+        (found.map(|(_, json)| json.get())).ok_or_else(|| format!("a change has no {wanted:?}"))
     };
     // The row after an update lists only what changed, so it is laid over the row before.
-    let mut values = vec![None; places.len()];
+    let mut values = vec![None; table.columns.len()];
     let mut line = |name| {
-        let row: Option<Members> =
-            serde_json::from_str(member(name).ok_or(MALFORMED)?).map_err(|_| MALFORMED)?;
+        let row: Option<Members> = serde_json::from_str(member(name)?)
+            .map_err(|_| format!("{name:?} is neither a row nor null"))?;
         let Some(Members(row)) = row else {
             return Ok::<_, String>(None);
         };
@@ -119,25 +126,29 @@ fn entry(places: &HashMap<&str, usize>, Members(members): Members) -> Result<Ent
             let at = *places
                 .get(&*column)
                 .ok_or_else(|| format!("unknown column {column:?}"))?;
-            values[at] = match json.get() {
+            let not_text =
+                |()| format!("the value of {column:?} is not PostgreSQL's text in quotes");
+            values[at] = Some(match json.get() {
                 "null" => None,
-                text => Some(value::string(text).map_err(|()| MALFORMED)?),
-            };
+                text => Some(value::string(text).map_err(not_text)?),
+            });
         }
         let mut line = String::new();
-        for value in &values {
-            copy::push_field(&mut line, value.as_deref());
+        for (value, column) in values.iter().zip(&table.columns) {
+            // A row that replication was to insert has only the columns that were compared.
+            if value.is_none() && (name == "before" || column.kind != ValueKind::Mixed) {
+                return Err(format!("the row {name} has no column {:?}", column.name));
+            }
+            copy::push_field(&mut line, value.as_ref().and_then(|text| text.as_deref()));
             line.push('\t');
         }
         line.pop();
         Ok(Some(line))
     };
     let (before, after) = (line("before")?, line("after")?);
-    let copies: [u32; 2] =
-        serde_json::from_str(member("copies").unwrap_or("[1, 1]")).map_err(|_| MALFORMED)?;
-    let node = member("node")
-        .and_then(|node| value::string(node).ok())
-        .ok_or(MALFORMED)?;
+    let copies: [u32; 2] = serde_json::from_str(member("copies").unwrap_or("[1, 1]"))
+        .map_err(|_| "\"copies\" is not a list of two counts")?;
+    let node = value::string(member("node")?).map_err(|()| "\"node\" is not a name")?;
     Ok(Entry {
         node: node.into_owned(),
         rows: [(before, copies[0]), (after, copies[1])],

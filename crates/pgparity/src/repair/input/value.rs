@@ -7,7 +7,7 @@ use base64::Engine;
 use serde_json::value::RawValue;
 
 use crate::catalog::{Column, ValueKind};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::node::{Access, Session, copy};
 use crate::sql;
 use crate::sql::{ArrayText, Sql};
@@ -25,8 +25,35 @@ pub fn text<'a>(
         Some(b'"') => respell(string(json)?, kind)?,
         Some(b't' | b'f') if kind == ValueKind::Bool => json[..1].into(),
         Some(b'[' | b'{') if !is_json => structured(json, kind)?.into(),
+        _ if matches!(kind, ValueKind::Int2 | ValueKind::Int4 | ValueKind::Int8) => {
+            // A tool that writes `7.0` has passed it through a float, which keeps 15 digits.
+            let whole = json.strip_suffix(".0").filter(|whole| whole.len() <= 15);
+            whole.unwrap_or(json).into()
+        }
         _ => json.into(),
     }))
+}
+
+/// Whether a value of one of our files may have been spelled anew by a tool that the file passed
+/// through, so that only the server can say what its text is.
+pub fn may_be_respelled(json: &str, kind: ValueKind) -> bool {
+    use ValueKind::*;
+    match kind {
+        _ if json == "null" => false,
+        Float4 | Float8 => true,
+        Bool => !matches!(json, "true" | "false"),
+        Int2 | Int4 | Int8 => !json.bytes().all(|b| b.is_ascii_digit() || b == b'-'),
+        Date => !json.ends_with("T00:00:00Z\""),
+        Timestamp | Timestamptz => match json.as_bytes() {
+            [head @ .., b'Z', b'"'] if head.get(11) == Some(&b'T') => match head.len() {
+                20 => false,
+                22..=27 => head.ends_with(b"0"),
+                _ => true,
+            },
+            _ => true,
+        },
+        _ => false,
+    }
 }
 
 /// The text of a JSON string.
@@ -127,7 +154,24 @@ pub fn unnested(arrays: Vec<ArrayText>) -> Sql {
 }
 
 /// Has the server read and print some fields of each line, given as their positions and columns.
+/// An error comes with the position of the first line that the server cannot read.
 pub fn canonicalize(
+    session: &mut Session,
+    columns: &[(usize, &Column)],
+    lines: &mut [String],
+) -> Result<(), (usize, Error)> {
+    let Err(error) = reprint(session, columns, lines) else {
+        return Ok(());
+    };
+    if lines.len() == 1 || error.kind != Kind::Database {
+        return Err((0, error));
+    }
+    let (front, back) = lines.split_at_mut(lines.len() / 2);
+    canonicalize(session, columns, front)?;
+    canonicalize(session, columns, back).map_err(|(at, error)| (front.len() + at, error))
+}
+
+fn reprint(
     session: &mut Session,
     columns: &[(usize, &Column)],
     lines: &mut [String],

@@ -12,11 +12,12 @@ use std::path::{Path, PathBuf};
 use self::yaml::{Checked, Flaw, Node};
 use crate::catalog::Table;
 use crate::error::{Error, Result};
+use crate::input;
 use crate::name::TableName;
 use crate::node::Session;
 use crate::sql::Sql;
 
-const MOST_BYTES: u64 = 64 << 20;
+const MOST_MIB: u64 = 64;
 
 /// A plan whose form has been checked. Its columns and values are checked against each table by
 /// [`Plan::bind`].
@@ -24,7 +25,8 @@ pub struct Plan {
     path: PathBuf,
     text: String,
     default_action: Option<Node>,
-    tables: Vec<(Node, Node)>,
+    /// What it says about each table, by the name as typed.
+    tables: HashMap<String, Node>,
 }
 
 /// What a plan says about one table.
@@ -134,19 +136,11 @@ impl Side {
 
 impl Plan {
     pub fn read(path: &Path) -> Result<Self> {
-        let failed = |cause| Error::io("read", path, cause);
-        if std::fs::metadata(path).map_err(failed)?.len() > MOST_BYTES {
-            let (path, most) = (path.display(), MOST_BYTES >> 20);
-            return Err(Error::input(format!(
-                "{path} is over {most} MB, the limit for a plan"
-            )));
-        }
-        let text = std::fs::read_to_string(path).map_err(failed)?;
         let mut plan = Self {
             path: path.to_owned(),
-            text: text.trim_start_matches('\u{feff}').to_owned(),
+            text: input::text(path, MOST_MIB)?,
             default_action: None,
-            tables: Vec::new(),
+            tables: HashMap::new(),
         };
         plan.parse().map_err(|flaw| plan.error(flaw))?;
         Ok(plan)
@@ -162,14 +156,20 @@ impl Plan {
             return Err(version.flaw("this pgparity reads plans of version 1"));
         }
         let tables = tables.ok_or_else(|| document.flaw("the plan has no tables"))?;
-        self.tables = tables.entries()?.to_vec();
+        if let Some(action) = default_action {
+            parse::action(self, action)?;
+        }
         self.default_action = default_action.cloned();
-        (self.tables.iter()).try_for_each(|(_, body)| parse::table(self, body, None).map(drop))
+        for (name, body) in tables.entries()? {
+            parse::table(self, body, None)?;
+            self.tables.insert(name.text()?.to_owned(), body.clone());
+        }
+        Ok(())
     }
 
     /// The error for a flaw, which shows its line.
     fn error(&self, Flaw { line, message }: Flaw) -> Error {
-        let text = self.text.lines().nth(line.saturating_sub(1));
+        let text = input::lines(&self.text).find_map(|(at, text)| (at == line).then_some(text));
         let text: String = text.unwrap_or_default().chars().take(160).collect();
         let path = self.path.display();
         Error::input(format!(
@@ -184,14 +184,8 @@ impl Plan {
             format!("{}.{}", name.schema, name.table),
             crate::sql!("{name}", name).as_str().to_owned(),
         ];
-        let names = |key: &Node| {
-            key.text()
-                .is_ok_and(|key| spellings.iter().any(|s| s == key))
-        };
-        self.tables
-            .iter()
-            .find(|(key, _)| names(key))
-            .map(|(_, body)| body)
+        let bodies = spellings.iter().filter_map(|name| self.tables.get(name));
+        bodies.min_by_key(|body| body.line)
     }
 
     pub fn covers(&self, name: &TableName) -> bool {

@@ -24,29 +24,15 @@ pub fn table<'a>(
     bound: Option<(&mut Session, &Table)>,
 ) -> Checked<TablePlan<'a>> {
     let (session, table) = bound.unzip();
-    let made = TablePlan {
-        plan,
-        steps: Vec::new(),
-        overrides: HashMap::new(),
-        rules: Vec::new(),
-        default: None,
-        inputs: Vec::new(),
-        conditions: Vec::new(),
-    };
-    let mut parser = Parser {
-        made,
-        table,
-        session,
-    };
+    let mut parser = Parser::new(plan, session, table);
     let [default, overrides, rules] = body.fields(["default_action", "row_overrides", "rules"])?;
     parser.overrides(overrides.map_or(&[], Node::items))?;
     for (at, rule) in rules.map_or(&[][..], Node::items).iter().enumerate() {
         parser.rule(at, rule)?;
     }
-    for (name, action) in [
-        ("global_default", plan.default_action.as_ref()),
-        ("table_default", default),
-    ] {
+    // The form of the plan's default is checked once, and not for each table.
+    let global = plan.default_action.as_ref().filter(|_| table.is_some());
+    for (name, action) in [("global_default", global), ("table_default", default)] {
         if let Some(action) = action {
             parser.made.default = Some(parser.step(name.to_owned(), action)?);
         }
@@ -55,6 +41,11 @@ pub fn table<'a>(
         parser.made.check_conditions(session)?;
     }
     Ok(parser.made)
+}
+
+/// Checks the form of an action.
+pub fn action(plan: &Plan, action: &Node) -> Checked<()> {
+    (Parser::new(plan, None, None).step(String::new(), action)).map(drop)
 }
 
 pub fn required<'n>(value: Option<&'n Node>, owner: &Node, name: &str) -> Checked<&'n Node> {
@@ -69,7 +60,24 @@ fn label(name: Option<&Node>, kind: &str, at: usize) -> Checked<String> {
     Ok(name.map_or_else(|| format!("{kind}_{at}"), str::to_owned))
 }
 
-impl Parser<'_, '_> {
+impl<'a, 'b> Parser<'a, 'b> {
+    fn new(plan: &'a Plan, session: Option<&'b mut Session>, table: Option<&'b Table>) -> Self {
+        let made = TablePlan {
+            plan,
+            steps: Vec::new(),
+            overrides: HashMap::new(),
+            rules: Vec::new(),
+            default: None,
+            inputs: Vec::new(),
+            conditions: Vec::new(),
+        };
+        Self {
+            made,
+            table,
+            session,
+        }
+    }
+
     fn overrides(&mut self, overrides: &[Node]) -> Checked<()> {
         let (mut keys, mut steps) = (Vec::new(), Vec::new());
         for (at, entry) in overrides.iter().enumerate() {
@@ -266,14 +274,9 @@ impl Parser<'_, '_> {
             line.pop();
             lines.push(line);
         }
-        let Err(error) = value::canonicalize(session, &typed, &mut lines) else {
-            return Ok(lines);
-        };
-        let fails = |line: &mut String| {
-            value::canonicalize(session, &typed, std::slice::from_mut(line)).is_err()
-        };
-        let culprit = lines.iter_mut().position(fails).unwrap_or(0);
-        Err(rows[culprit][0].flaw(error.message))
+        value::canonicalize(session, &typed, &mut lines)
+            .map_err(|(at, error)| rows[at][0].flaw(error.message))?;
+        Ok(lines)
     }
 
     pub fn side(&self, name: &str) -> Result<Side, String> {

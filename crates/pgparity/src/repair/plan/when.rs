@@ -8,6 +8,8 @@ use crate::sql::Sql;
 
 const MOST_DEPTH: usize = 32;
 const MOST_TOKENS: usize = 10_000;
+/// The value before `IN` is written out again for each value of the list.
+const MOST_BYTES_BEFORE_IN: usize = 256;
 
 /// A column of a row, as SQL.
 pub struct Operand {
@@ -200,6 +202,13 @@ impl Parser<'_, '_> {
         }
         let negated = self.take("NOT");
         if !matches!(left, Value::Condition(_)) && self.take("IN") {
+            if !matches!(left, Value::Column(_))
+                && left.sql(false).as_str().len() > MOST_BYTES_BEFORE_IN
+            {
+                return Err(format!(
+                    "a constant before IN is limited to {MOST_BYTES_BEFORE_IN} bytes"
+                ));
+            }
             self.expect("(")?;
             let mut tests = vec![left.compare("=", &self.value()?)];
             while self.take(",") {

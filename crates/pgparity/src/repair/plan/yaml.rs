@@ -9,6 +9,7 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 const MOST_DEPTH: usize = 32;
 /// With aliases expanded.
 const MOST_NODES: usize = 5_000_000;
+const MOST_BYTES: usize = (super::MOST_MIB << 20) as usize;
 
 /// What is wrong with a plan, and on which line.
 #[derive(Debug)]
@@ -23,8 +24,9 @@ pub type Checked<T> = Result<T, Flaw>;
 pub struct Node {
     pub line: usize,
     value: Rc<Value>,
-    /// The number of nodes in it, and how deep they nest.
+    /// The number of nodes in it, the length of their texts, and how deep they nest.
     size: usize,
+    bytes: usize,
     depth: usize,
 }
 
@@ -39,7 +41,7 @@ pub fn parse(text: &str) -> Checked<Node> {
     let mut anchors: HashMap<usize, Node> = HashMap::new();
     // Each open container's line, anchor and children; first, the documents.
     let mut open = vec![(1, 0, Vec::<Node>::new())];
-    let mut nodes = 0;
+    let (mut nodes, mut bytes) = (0, 0);
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|e| flaw(e.marker().line(), e.info()))?;
         let mut line = span.start.line();
@@ -57,6 +59,7 @@ pub fn parse(text: &str) -> Checked<Node> {
                 if text.contains('\0') {
                     return Err(flaw(line, "PostgreSQL cannot hold the character NUL"));
                 }
+                bytes += text.len();
                 (Value::Scalar { text, plain }, anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
@@ -78,7 +81,8 @@ pub fn parse(text: &str) -> Checked<Node> {
                 let node = anchors.get(&anchor_id);
                 let node = node.ok_or_else(|| flaw(line, "an alias lies inside its anchor"))?;
                 nodes += node.size;
-                if nodes > MOST_NODES {
+                bytes += node.bytes;
+                if nodes > MOST_NODES || bytes > MOST_BYTES {
                     return Err(too_large(line));
                 }
                 open.last_mut().expect("the documents").2.push(node.clone());
@@ -88,7 +92,7 @@ pub fn parse(text: &str) -> Checked<Node> {
         };
         let node = Node::new(line, value);
         nodes += 1;
-        if nodes > MOST_NODES || node.depth > MOST_DEPTH {
+        if nodes > MOST_NODES || bytes > MOST_BYTES || node.depth > MOST_DEPTH {
             return Err(too_large(line));
         }
         if anchor != 0 {
@@ -110,8 +114,12 @@ fn flaw(line: usize, message: impl Into<String>) -> Flaw {
 }
 
 fn too_large(line: usize) -> Flaw {
-    let limits = format!("{MOST_DEPTH} levels and {MOST_NODES} values, with aliases expanded");
-    flaw(line, format!("a plan is limited to {limits}"))
+    let (values, size) = (crate::text::count(MOST_NODES as u64), super::MOST_MIB);
+    let limits = format!("{MOST_DEPTH} levels, {values} values and {size} MiB");
+    flaw(
+        line,
+        format!("a plan is limited to {limits}, with aliases expanded"),
+    )
 }
 
 /// Pairs keys with values, and merges in what `<<` names.
@@ -141,8 +149,14 @@ impl Node {
             Value::List(items) => items.iter().collect(),
             Value::Map(entries) => entries.iter().map(|(_, value)| value).collect(),
         };
+        let own = match &value {
+            Value::Scalar { text, .. } => text.len(),
+            Value::List(_) => 0,
+            Value::Map(entries) => entries.iter().map(|(key, _)| key.bytes).sum(),
+        };
         Self {
             line,
+            bytes: own + children.iter().map(|child| child.bytes).sum::<usize>(),
             size: 1 + children.iter().map(|child| child.size).sum::<usize>(),
             depth: 1 + children.iter().map(|child| child.depth).max().unwrap_or(0),
             value: Rc::new(value),
