@@ -77,13 +77,16 @@ impl<'a> Lanes<'a> {
         files: Vec<String>,
     ) -> Self {
         let helpers = connections.min(source.cut.ranges() as usize) - 1;
+        // Before the minor releases of November 2026, a snapshot that a standby exports can lose its
+        // running transactions. Whoever imports it marks their rows as aborted, which corrupts the table.
+        let may_share_snapshots = leader.iter().all(|session| !session.server.in_recovery);
         Self {
             cx,
             source,
             leader,
             helpers: (0..helpers).map(|_| Helper::NotStarted).collect(),
             invitations: Vec::new(),
-            sliced: scan.starts_in_slices(),
+            sliced: scan.starts_in_slices() || (helpers > 0 && !may_share_snapshots),
             files,
             pace: Pace::new(scan.manners, &scan.table.replication.links),
             read: AtomicUsize::new(0),
