@@ -29,10 +29,14 @@ pub struct Relation {
     pub pages: u64,
     /// The size of the heap, all partitions together.
     pub bytes: u64,
+    /// The size of the values that are stored out of line, as of their last vacuum.
+    pub toast_bytes: u64,
     /// A guess at the number of rows.
     pub rows: u64,
     /// Whether the table was rewritten after the transaction's snapshot, which so sees it empty.
     pub rewritten: bool,
+    /// Whether it, or a partition of it, is partitioned by ranges of several columns.
+    pub compound_ranges: bool,
     pub columns: Vec<Column>,
     /// The primary key first, then the replica identity, then other unique not-null indexes.
     pub keys: Vec<UniqueKey>,
@@ -47,7 +51,6 @@ pub struct Column {
     pub base_oid: u32,
     /// That type as SQL, without a modifier, so that a cast to it never trims or rounds.
     pub base_type: String,
-    pub not_null: bool,
     pub generated: bool,
     /// Whether a collation orders the type.
     pub collatable: bool,
@@ -118,6 +121,16 @@ impl Relation {
         }
     }
 
+    /// The setting for a transaction that reads ranges of the relation. Before their minor releases
+    /// of November 2026, servers prune partitions that do hold matching rows where the bounds have
+    /// several columns.
+    pub fn pruning(&self) -> Sql {
+        sql!(
+            "set local enable_partition_pruning = {safe}",
+            safe = !self.compound_ranges
+        )
+    }
+
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|c| c.name == name)
     }
@@ -155,18 +168,22 @@ pub fn describe_all(session: &mut Session, names: &[TableName]) -> Result<Vec<Re
     Ok(relations)
 }
 
+/// From 18 on, `attnotnull` is also set by a `NOT NULL` that is `NOT VALID`, over rows that hold NULL.
 const DESCRIBE: &str = "
     select json_build_object(
         'schema', wanted.schema, 'table', c.relname, 'oid', c.oid::int8, 'kind', c.relkind,
         'heap', storage.heap, 'pages', storage.pages, 'bytes', storage.bytes, 'rows', storage.rows,
-        'rewritten', storage.rewritten, 'partitions', storage.partitions,
+        'toast_bytes', storage.toast_bytes, 'rewritten', storage.rewritten, 'partitions', storage.partitions,
         'children', (select count(*) from pg_inherits where inhparent = c.oid and c.relkind <> 'p'),
+        'compound_ranges', c.relkind = 'p' and exists (
+            select from pg_partition_tree(c.oid) join pg_partitioned_table on partrelid = relid
+            where not isleaf and partstrat = 'r' and partnatts > 1),
         'trusted', (select rolsuper from pg_roles where oid = c.relowner and c.relkind in ('v', 'f')) is not false,
         'columns', array(
             select json_build_object(
                 'name', a.attname, 'type_name', format_type(a.atttypid, a.atttypmod),
                 'base_oid', base.oid::int8, 'base_type', format_type(base.oid, -1),
-                'not_null', a.attnotnull, 'generated', a.attgenerated <> '',
+                'generated', a.attgenerated <> '',
                 'collatable', a.attcollation <> 0)
             from pg_attribute a, lateral (
                 with recursive under(oid, next) as (
@@ -180,14 +197,18 @@ const DESCRIBE: &str = "
             select json_build_object(
                 'index', i.indexrelid::regclass, 'primary', i.indisprimary, 'columns', key.columns)
             from pg_index i, lateral (
-                select bool_and(coalesce(a.attnotnull and o.opcdefault and o.opcmethod = 403, false)) as usable,
+                select bool_and(coalesce(a.never_null and o.opcdefault and o.opcmethod = 403, false)) as usable,
                        json_agg(json_build_object(
                            'name', a.attname,
                            'operators', (select nspname from pg_namespace where oid = o.opcnamespace),
                            'collation', nullif(i.indcollation[k], 0)::regcollation) order by k) as columns
                 from generate_series(0, i.indnkeyatts - 1) k
                 left join lateral (
-                    select attname, attnotnull from pg_attribute
+                    select attname, attnotnull and not exists (
+                               select from pg_constraint
+                               where conrelid = c.oid and contype = 'n' and not convalidated
+                                 and conkey[1] = attnum) as never_null
+                    from pg_attribute
                     where attrelid = c.oid and attnum = i.indkey[k] offset 0) a on true,
                 lateral (
                     select opcdefault, opcmethod, opcnamespace from pg_opclass
@@ -204,6 +225,7 @@ const DESCRIBE: &str = "
         select coalesce(bool_and(p.relam = 2), true) as heap, count(*) as partitions,
                coalesce(max(p.bytes), 0) / current_setting('block_size')::int as pages,
                coalesce(sum(p.bytes), 0) as bytes,
+               coalesce(sum(p.toast_pages), 0) * current_setting('block_size')::int as toast_bytes,
                coalesce(sum(case when p.relpages > 0 and p.reltuples > 0
                                  then p.reltuples / p.relpages * p.bytes / current_setting('block_size')::int
                                  else p.bytes / 100 end), 0)::int8 as rows,
@@ -212,5 +234,6 @@ const DESCRIBE: &str = "
               union all
               select relid from pg_partition_tree(c.oid) where isleaf and c.relkind = 'p') part(oid),
         lateral (
-            select oid, relam, relpages, reltuples, relfilenode, coalesce(pg_relation_size(oid), 0) as bytes
-            from pg_class where oid = part.oid offset 0) p) storage";
+            select oid, relam, relpages, reltuples, relfilenode, coalesce(pg_relation_size(oid), 0) as bytes,
+                   (select relpages from pg_class where oid = own.reltoastrelid) as toast_pages
+            from pg_class own where oid = part.oid offset 0) p) storage";

@@ -53,6 +53,7 @@ impl<'a> Source<'a> {
         } else if relation.heap && filter.is_none_or(|filter| filter.reads_text(relation)) {
             settings.push(Sql::trusted(HEAP_PLANNER));
         }
+        settings.push(relation.pruning());
         settings.extend(filter.map(|_| user_search_path(session)));
         Sql::join(settings, "; ")
     }

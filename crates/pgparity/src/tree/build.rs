@@ -123,7 +123,7 @@ fn start_from_index(session: &mut Session, layout: &Layout) -> Result<()> {
                   lateral {digest} digest
              returning rows
          ) to stdout",
-        planner = Sql::trusted(layout::PLANNER),
+        planner = layout.planner,
         leaves = tree.leaves,
         key = layout.list(|i| sql!("k{i}", i)),
         group = layout::group_of(&sql!("b.tag")),
@@ -180,7 +180,7 @@ fn from_heap(session: &mut Session, layout: &Layout) -> Result<u64> {
 fn count_by_index(session: &mut Session, layout: &Layout) -> Result<u64> {
     let count = sql!(
         "{planner}; select count(*) from (select {key} from {source} t order by 1 offset 0) keys",
-        planner = Sql::trusted(layout::PLANNER),
+        planner = layout.planner,
         key = layout.row_key(0),
         source = layout.source,
     );

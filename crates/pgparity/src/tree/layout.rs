@@ -3,9 +3,9 @@
 //! A leaf stores only its first key and ends where the next begins, so the leaves always tile the
 //! key space. The head leaf has no first key.
 //!
-//! An index scan under a row comparison such as `(a, b) < (x, y)` runs on until `a` passes `x`,
-//! which makes a key that starts with a tenant quadratic. So every range is split into pieces
-//! that each fix some leading columns and bound the next one.
+//! Before PostgreSQL 18, an index scan under a row comparison such as `(a, b) < (x, y)` runs on
+//! until `a` passes `x`, which makes a key that starts with a tenant quadratic. So every range is
+//! split into pieces that each fix some leading columns and bound the next one.
 
 use super::record::{KeyPart, Tree};
 use crate::catalog::Relation;
@@ -21,7 +21,7 @@ pub const GROUPS: u64 = 4096;
 pub const HEAD_TAG: u64 = 1;
 
 /// Plans that follow the key's index, whatever the statistics say.
-pub const PLANNER: &str = "set local enable_seqscan = off; set local enable_bitmapscan = off;
+const PLANNER: &str = "set local enable_seqscan = off; set local enable_bitmapscan = off;
     set local enable_indexscan = on; set local enable_indexonlyscan = on; set local enable_tidscan = on;
     set local enable_nestloop = on; set local enable_hashjoin = off; set local enable_mergejoin = off;
     set local enable_memoize = off; set local max_parallel_workers_per_gather = 0; set local work_mem = '64MB'";
@@ -31,6 +31,8 @@ pub const PLANNER: &str = "set local enable_seqscan = off; set local enable_bitm
 pub struct Layout {
     pub tree: Tree,
     pub source: Sql,
+    /// The settings for reading `source` by ranges of keys.
+    pub planner: Sql,
     /// In the order of the node's index.
     pub key: Vec<KeyPart>,
     pub recipe: Recipe,
@@ -73,6 +75,7 @@ impl Layout {
         Some(Self {
             tree,
             source: relation.source(),
+            planner: Sql::join([Sql::trusted(PLANNER), relation.pruning()], "; "),
             key,
             recipe,
         })

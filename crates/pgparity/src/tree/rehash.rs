@@ -64,7 +64,7 @@ pub fn rehash(session: &mut Session, layout: &Layout, marks: &Sql) -> Result<u64
              returning h.grp, h.rows - h.old_rows as rows, h.sum - h.old_sum as sum),
          added as ({add_to_groups})
          select count(*) from hashed",
-        planner = Sql::trusted(layout::PLANNER),
+        planner = layout.planner,
         leaves,
         marked,
         is_leaf = layout.equal(width, numbered("l", "k"), mark),

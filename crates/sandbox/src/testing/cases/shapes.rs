@@ -72,6 +72,15 @@ pub fn cases() -> Vec<Case> {
             )
             .on_n2("update t set id = 4000 where id = 40; update low set qty = -1 where id = 41")
             .differ(3),
+        Shapes.case(
+                "rows in a default partition that the server wrongly prunes",
+                "create table t (a int, b int, qty int, primary key (a, b)) partition by range (a, b);
+                 create table early partition of t for values from (1, minvalue) to (1, 0);
+                 create table rest partition of t default;
+                 insert into t select 2, n, n from generate_series(1, 2000) n",
+            )
+            .on_n1("insert into t select 0, n, n from generate_series(1, 600) n")
+            .on_n2("insert into t select 0, n, nullif(n, 300) from generate_series(1, 600) n"),
         Shapes.case("only one node is partitioned", "")
             .only_n1_starts_with("create table t (id int primary key, qty int)")
             .only_n1_starts_with(FILL)
