@@ -1,6 +1,6 @@
 //! Which links carry a table, and how much of it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pq::Rows;
 use serde::Deserialize;
@@ -33,6 +33,8 @@ pub struct Route {
 #[derive(Debug, Deserialize)]
 struct Sent {
     part: u32,
+    /// The tables that it is a partition of, at any depth.
+    ancestors: Vec<u32>,
     /// The rows of the table that the part holds, if not all.
     bound: Option<String>,
     filter: Option<String>,
@@ -122,7 +124,7 @@ impl Topology {
         }
         // A nested loop would list a publication's tables again for each of ours.
         let query = sql!(
-"set local enable_nestloop = {few};
+            "set local enable_nestloop = {few};
              with family as materialized (
                  select place - 1 as place, c.oid as whole, p.oid as part, n.nspname, p.relname, kin.inside
                  from unnest({schemas}::name[], {names}::name[]) with ordinality wanted(schema, name, place),
@@ -138,7 +140,7 @@ impl Topology {
             schemas = ArrayText::of(tables.iter().map(|t| &t.schema)),
             names = ArrayText::of(tables.iter().map(|t| &t.table)),
             few = tables.len() == 1,
-questions = Sql::join(questions, " union all "),
+            questions = Sql::join(questions, " union all "),
         );
         session.transact(Access::Read, &query).map(Some)
     }
@@ -177,6 +179,7 @@ fn sent(mechanism: Mechanism, version: u32, sets: &[String]) -> (Sql, Sql) {
     let sent = sql!(
         "json_build_object(
              'part', part::int8, 'filter', {filter}, 'columns', {columns},
+             'ancestors', array(select relid::oid::int8 from pg_partition_ancestors(part) where relid <> part),
              'bound', case when inside then pg_get_partition_constraintdef(part) end,
              'actions', json_build_array({actions}))",
         filter = Sql::trusted(filter),
@@ -231,18 +234,34 @@ impl Route {
         }
         let mut sent = ends.sent.unwrap_or_default();
         sent.sort_by_key(|s| s.part);
-        let parts: Vec<_> = sent.chunk_by(|a, b| a.part == b.part).collect();
+        let parts = deciding_parts(link.mechanism, &sent);
         let does = |action: usize| sent.is_empty() || sent.iter().any(|s| s.actions[action]);
         Some(Self {
             link: link.clone(),
             copying: ends.ready.is_some_and(|ready| ready.contains(&false)),
             filter: table_filter(link.mechanism, &parts),
-            columns: (parts.iter().filter_map(|part| part_columns(part))).reduce(|a, b| &a & &b),
+            columns: (parts.iter())
+                .filter_map(|part| part_columns(link.mechanism, part))
+                .reduce(|a, b| &a & &b),
             inserts: does(0),
             updates: does(1),
             deletes: does(2),
         })
     }
+}
+
+/// Where a table and its partitions are both listed, a publication goes by the filters and columns
+/// of the topmost, and a replication set by those of the leaves. `sent` is sorted by part.
+fn deciding_parts(mechanism: Mechanism, sent: &[Sent]) -> Vec<&[Sent]> {
+    let listed: HashSet<_> = sent.iter().map(|s| s.part).collect();
+    let above: HashSet<_> = sent.iter().flat_map(|s| &s.ancestors).collect();
+    let decides = |part: &&[Sent]| match mechanism {
+        Mechanism::Native => !part[0].ancestors.iter().any(|oid| listed.contains(oid)),
+        _ => !above.contains(&part[0].part),
+    };
+    sent.chunk_by(|a, b| a.part == b.part)
+        .filter(decides)
+        .collect()
 }
 
 /// Publications send a row that passes any filter; replication sets, one that passes them all.
@@ -275,7 +294,12 @@ fn table_filter(mechanism: Mechanism, parts: &[&[Sent]]) -> Option<Sql> {
     Some(sql!("({all})", all = Sql::all(bounded)))
 }
 
-fn part_columns(part: &[Sent]) -> Option<BTreeSet<String>> {
-    let lists: Option<Vec<_>> = part.iter().map(|s| s.columns.as_ref()).collect();
-    Some(lists?.into_iter().flatten().cloned().collect())
+/// A publication without a column list sends every column; a replication set without one adds none
+/// to the others' lists.
+fn part_columns(mechanism: Mechanism, part: &[Sent]) -> Option<BTreeSet<String>> {
+    if mechanism == Mechanism::Native && part.iter().any(|s| s.columns.is_none()) {
+        return None;
+    }
+    let lists = part.iter().filter_map(|s| s.columns.clone());
+    lists.reduce(|a, b| &a | &b)
 }

@@ -219,7 +219,8 @@ fn probe(link: &Link, waited: Duration) -> (usize, Sql) {
                 ms = waited.as_millis(),
             ),
             sql!("pid"),
-sql!( "from pg_stat_get_subscription({oid}) where relid is null
+            sql!(
+                "from pg_stat_get_subscription({oid}) where relid is null
                  order by latest_end_time desc nulls last limit 1",
                 oid
             ),

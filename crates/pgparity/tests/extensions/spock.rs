@@ -70,3 +70,19 @@ fn filters_origins_and_disabled_links_are_seen() {
     let rows = &output.diff_file()["diffs"]["n1/n2"]["rows"];
     assert_eq!(rows["n2"][0]["_spock_metadata_"]["node_origin"], "n1");
 }
+
+#[test]
+fn a_partition_goes_by_its_own_filter_and_not_its_parents() {
+    let parts = "create table t (id int primary key, v int) partition by range (id);
+                 create table part partition of t default";
+    let [n1, n2] = two_way(
+        |node| _ = node.sql(parts),
+        "select spock.repset_add_table('default', 't', row_filter := 'id <= 50', include_partitions := false);
+         select spock.repset_add_table('default', 'part')",
+    );
+    n1.sql("insert into t select g, g from generate_series(1, 100) g");
+    n2.wait_for("select count(*) = 100 from t");
+    n2.sql("select spock.repair_mode(true); update t set v = 0 where id = 70");
+    let output = cli![n1, n2].run(&["table-diff", "t"]).exits(1);
+    assert_eq!(reported(&output, "id"), [70].into());
+}

@@ -6,8 +6,11 @@ mod environments;
 mod links;
 mod load;
 mod manners;
+mod standbys;
 mod support;
+mod withheld;
 
+use sandbox::testing::{Db, Subscription};
 use support::{reader, reported};
 
 /// A table `t` of 100 rows.
@@ -16,3 +19,9 @@ const T: &str = "create table t (id int primary key, v int, secret text);
 
 /// The same table, empty.
 const EMPTY_T: &str = "create table t (id int primary key, v int, secret text)";
+
+fn replicated(source: &Db, target: &Db, what: &str) -> Subscription {
+    source.sql(T);
+    target.sql(EMPTY_T);
+    target.subscribe(source, what, "")
+}
