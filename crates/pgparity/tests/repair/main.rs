@@ -13,6 +13,7 @@ mod guards;
 #[path = "../live/support.rs"]
 mod load;
 mod modes;
+mod periods;
 mod plans;
 mod replication;
 mod round_trip;

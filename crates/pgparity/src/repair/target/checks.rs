@@ -1,9 +1,11 @@
 //! The SQL that finds the staged rows that must not be written. The `replica` role turns foreign
 //! keys and deferred unique constraints off, so they are checked here, before the write.
 
+mod references;
+
 use std::sync::Arc;
 
-use super::facts::{Facts, ForeignKey, Unique};
+use super::facts::{Facts, Unique};
 use super::stage::Stage;
 use crate::repair::change::{Reason, ReasonKind};
 use crate::sql;
@@ -129,118 +131,6 @@ impl<'a> Checks<'a> {
         );
     }
 
-    /// Rows that would refer to a row that is not there.
-    fn parents(&mut self, key: &'a ForeignKey) {
-        let (stage, parents) = (self.stage, key.parent.source());
-        let refers = |parent| joined(key, key.parent.of(parent), key.child.of("r"), false);
-        let needs_parent = sql!(
-            "{bound} and pg_catalog.num_nonnulls({columns}) >= {least}",
-            bound = key.child.bound(),
-            columns = Sql::list(key.child.of("r")),
-            least = if key.match_full {
-                1
-            } else {
-                key.child.columns.len()
-            },
-        );
-        let lacking = |stays: Sql| {
-            sql!(
-                "{needs_parent} and not exists (select from {parents} t where {refers} and {stays})",
-                needs_parent,
-                parents,
-                refers = refers("t"),
-                stays,
-            )
-        };
-        let written = sql!(
-            "(select s.pgparity_n, t.* from {name} s join {source} t on {matches} where s.pgparity_op <> 'd')",
-            name = stage.name,
-            source = stage.relation.source(),
-            matches = stage.matches(),
-        );
-        let orphans = sql!(
-            "select distinct pgparity_n from {written} r where {lacking}",
-            written,
-            lacking = lacking(sql!("true"))
-        );
-        self.orphans.push((&key.name, orphans));
-        if !stage.sets_any(&key.child.columns) {
-            return;
-        }
-        let rows = stage.future(Some(&key.child.columns));
-        let lacking = match key.parent.ours {
-            false => lacking(sql!("true")),
-            true => sql!(
-                "{lacking} and not exists (select from {future} p where {refers})",
-                lacking = lacking(stage.untouched()),
-                future = stage.future(None),
-                refers = refers("p"),
-            ),
-        };
-        self.locks.push(sql!(
-            "select count(*) from (
-                 select from {parents} t where exists (select from {rows} r where {refers}) for key share of t) locked",
-            parents,
-            rows,
-            refers = refers("t"),
-        ));
-        let (name, parent) = (&key.name, &key.parent.table);
-        let text =
-            format!("the row refers, by {name}, to a row that is missing; repair {parent} first");
-        let query = sql!(
-            "select pgparity_n from {rows} r where {lacking}",
-            rows,
-            lacking
-        );
-        self.skip(ReasonKind::ForeignKey, text, [query]);
-    }
-
-    /// Rows that others refer to, and that would go. Where foreign keys fire, any that refers to
-    /// the row as it is written counts, because it would cascade.
-    fn children(&mut self, key: &ForeignKey) {
-        let (stage, fire) = (self.stage, self.setting.fire_triggers);
-        let going = sql!(
-            "select pgparity_n from {present} r
-             where {bound} and not exists (
-                 select from {future} p where {same} and (not {fire} or p.pgparity_n = r.pgparity_n))",
-            present = stage.present(),
-            bound = key.parent.bound(),
-            future = stage.future(None),
-            same = joined(key, key.parent.of("p"), key.parent.of("r"), true),
-            fire,
-        );
-        let refers = joined(key, key.parent.of("r"), key.child.of("t"), false);
-        let referred = |children: Sql, which: Sql| {
-            sql!(
-                "{going} and exists (select from {children} t where {refers} and {which})",
-                going,
-                children,
-                refers,
-                which
-            )
-        };
-        let mut queries = vec![referred(
-            key.child.source(),
-            if key.child.ours {
-                stage.untouched()
-            } else {
-                sql!("true")
-            },
-        )];
-        if key.child.ours {
-            queries.push(referred(stage.future(None), sql!("true")));
-        }
-        if key.child.ours && fire {
-            queries.push(referred(
-                stage.present(),
-                sql!("(t.pgparity_op, r.pgparity_op) <> ('d', 'd')"),
-            ));
-        }
-        let (name, child) = (&key.name, &key.child.table);
-        let text = format!("other rows refer to the row, by {name}; repair {child} first");
-        self.skip(ReasonKind::ForeignKey, text, queries);
-    }
-
     fn unique(&mut self, unique: &Unique) {
         let stage = self.stage;
         let covered = Sql::trusted(unique.predicate.as_deref().unwrap_or("true"));
@@ -357,14 +247,6 @@ impl<'a> Checks<'a> {
             (!self.finders.is_empty()).then(|| sql!("do {body}", body = dollar_quoted(&body)));
         Sql::join(rounds.into_iter().chain(movers), ";\n")
     }
-}
-
-fn joined(key: &ForeignKey, parent: Vec<Sql>, other: Vec<Sql>, other_is_parent: bool) -> Sql {
-    let pairs = parent.iter().zip(&other).zip(&key.operators);
-    Sql::all(pairs.map(|((a, b), (mixed, alike))| match other_is_parent {
-        true => alike.apply(a, b),
-        false => mixed.apply(a, b),
-    }))
 }
 
 /// A block of code as a literal that stays readable.

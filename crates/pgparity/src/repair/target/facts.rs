@@ -12,7 +12,8 @@ use crate::sql::{Ident, Sql};
 pub struct Facts {
     /// Unique indexes and exclusion constraints, those of single partitions included.
     pub uniques: Vec<Unique>,
-    /// The foreign keys from and to the table, its partitions, and the tables it is a partition of.
+    /// The enforced foreign keys from and to the table, its partitions, and the tables it is a
+    /// partition of.
     pub foreign_keys: Vec<ForeignKey>,
     /// The columns that are `GENERATED ALWAYS AS IDENTITY`.
     pub always_identity: Vec<String>,
@@ -62,6 +63,9 @@ pub struct ForeignKey {
     pub child: End,
     pub parent: End,
     pub match_full: bool,
+    /// Whether the last column is a `PERIOD`, which the parents must cover between them. Its
+    /// operators test for overlap.
+    pub period: bool,
     /// Per column: parent against child, and parent against parent.
     pub operators: Vec<(Operator, Operator)>,
 }
@@ -241,6 +245,7 @@ fn foreign_keys() -> Sql {
     sql!(
         "select json_build_object(
              'name', c.conname, 'match_full', c.confmatchtype = 'f', 'child', {child}, 'parent', {parent},
+             'period', coalesce(to_json(c) -> 'conperiod', 'false'),
              'operators', array(
                  select json_build_array(
                      json_build_object('operator', {mixed}, 'collation', nullif(attcollation, 0)::regcollation),
@@ -248,7 +253,7 @@ fn foreign_keys() -> Sql {
                  from generate_subscripts(c.confkey, 1) k
                  join pg_attribute on (attrelid, attnum) = (c.confrelid, c.confkey[k]) order by k))
          from pg_constraint c
-         where c.contype = 'f' and c.conparentid = 0
+         where c.contype = 'f' and c.conparentid = 0 and to_json(c) ->> 'conenforced' is distinct from 'false'
            and (c.conrelid in (select oid from family) or c.confrelid in (select oid from family))
          order by c.oid",
         child = end("conrelid", "conkey"),
