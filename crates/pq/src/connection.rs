@@ -47,8 +47,8 @@ unsafe extern "C" fn ignore_notice(_: *mut c_void, _: *const ffi::PGresult) {}
 // SAFETY of the calls below: `raw` is a live PGconn until `drop`, and every string passed is
 // NUL-terminated and outlives its call.
 impl Connection {
-    /// Connects with libpq keywords. A later pair overrides an earlier one, and the client
-    /// encoding is always UTF-8.
+    /// Connects with libpq keywords. A later pair overrides an earlier one unless its value is
+    /// empty, and the client encoding is always UTF-8.
     pub fn connect(params: &[(String, String)], cancel: Cancel) -> Result<Self> {
         let params = params
             .iter()

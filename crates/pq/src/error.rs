@@ -21,8 +21,10 @@ pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
     pub sqlstate: Option<String>,
-    /// The server's detail line, which can quote row values.
-    pub detail: Option<String>,
+    /// Where in a function the error arose, innermost first. It can quote row values.
+    pub context: Option<Box<str>>,
+    /// The file of the server's source that reported it.
+    pub source_file: Option<Box<str>>,
     pub hint: Option<String>,
 }
 
@@ -32,7 +34,8 @@ impl Error {
             kind,
             message: message.into(),
             sqlstate: None,
-            detail: None,
+            context: None,
+            source_file: None,
             hint: None,
         }
     }

@@ -37,7 +37,8 @@ impl Rows {
                 .trim()
                 .to_owned(),
             sqlstate: field(b'C'),
-            detail: field(b'D'),
+            context: field(b'W').map(Box::from),
+            source_file: field(b'F').map(Box::from),
             hint: field(b'H'),
         }
     }
@@ -53,12 +54,6 @@ impl Rows {
     /// The number of columns.
     pub fn width(&self) -> usize {
         unsafe { ffi::PQnfields(self.0.as_ptr()) as usize }
-    }
-
-    /// How many rows the statement wrote or returned.
-    pub fn affected(&self) -> u64 {
-        let count = unsafe { owned(ffi::PQcmdTuples(self.0.as_ptr())) };
-        count.and_then(|n| n.parse().ok()).unwrap_or(0)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {

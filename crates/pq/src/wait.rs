@@ -58,7 +58,7 @@ impl Connection {
         if fd < 0 {
             return Err(self.failure());
         }
-        let mut heard = Instant::now();
+        let heard = Instant::now();
         loop {
             self.check_cancel()?;
             let left = deadline.map_or(TICK, |d| d.saturating_duration_since(Instant::now()));
@@ -75,8 +75,9 @@ impl Connection {
                 return Ok(false);
             }
             if heard.elapsed() >= SILENCE {
-                self.check_pulse()?;
-                heard = Instant::now();
+                // Before its releases of August 2026, libpq can leave decrypted bytes where `poll`
+                // does not see them. A read that finds nothing does no harm.
+                return self.check_pulse().map(|()| true);
             }
         }
     }

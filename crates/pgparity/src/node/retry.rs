@@ -73,11 +73,5 @@ pub fn renew(cx: &Context, session: &mut Session) -> Result<()> {
     if session.reset().is_ok() && session.connection().is_open() {
         return Ok(());
     }
-    let new = Session::open(&session.node, &cx.cancel)?;
-    if new.server.identity != session.server.identity {
-        let name = session.name();
-        return Err(Error::database(format!("{name} is now another database")));
-    }
-    *session = new;
-    Ok(())
+    session.reopen(&cx.cancel)
 }

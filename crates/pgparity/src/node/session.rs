@@ -67,8 +67,9 @@ impl Session {
         }
         session.server = Arc::new(session.script(&Sql::trusted(Server::QUERY))?.json()?);
         // Later connections must reach the same server, even if the node names several.
-        let mut pinned = Node::clone(node);
-        pinned.params.extend(session.connection.address());
+        let (mut pinned, address) = (Node::clone(node), session.connection.address());
+        (pinned.params).retain(|(keyword, _)| address.iter().all(|(own, _)| own != keyword));
+        pinned.params.extend(address);
         session.node = Arc::new(pinned);
         Ok(session)
     }
@@ -139,6 +140,9 @@ impl Session {
                 lock = self.node.lock_timeout_ms,
             ),
         ];
+        if self.server.version >= 170000 {
+            script.push(sql!("set local transaction_timeout = 0"));
+        }
         if self.server.watches_clients {
             script.push(sql!("set local client_connection_check_interval = 1000"));
         }
@@ -223,8 +227,19 @@ impl Session {
     fn reconnect_if_closed(&mut self) -> Result<()> {
         if !self.connection.is_open() {
             let cancel = self.connection.set_cancel(Cancel::default());
-            *self = Self::open(&self.node, &cancel)?;
+            self.reopen(&cancel)?;
         }
+        Ok(())
+    }
+
+    /// Replaces the connection with a new one to the same database.
+    pub(super) fn reopen(&mut self, cancel: &Cancel) -> Result<()> {
+        let new = Self::open(&self.node, cancel)?;
+        if new.server.identity != self.server.identity {
+            let name = self.name();
+            return Err(Error::database(format!("{name} is now another database")));
+        }
+        *self = new;
         Ok(())
     }
 

@@ -235,3 +235,14 @@ fn a_locked_table_leaves_only_its_own_definition_unknown() {
     Manifest::of(&cli.run(&ddl).exits(2))
         .assert_others([("public.b", "unknown"), ("public.c", "different")]);
 }
+
+#[test]
+fn how_a_server_writes_backslashes_is_no_difference() {
+    let [n1, n2] = nodes();
+    on_all([&n1, &n2], r"create table t (path text default 'C:\tmp')");
+    n2.sql(&format!(
+        "alter database {} set standard_conforming_strings = off",
+        n2.dbname()
+    ));
+    cli![n1, n2].run(&["database-diff"]).exits(0);
+}

@@ -111,6 +111,46 @@ fn certificates_are_verified_and_scram_is_bound_to_the_channel() {
 }
 
 #[test]
+fn later_connections_go_to_the_host_that_the_first_one_chose() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = std::os::unix::fs::PermissionsExt::from_mode(0o777);
+    std::fs::set_permissions(&folder, open).unwrap();
+    let sockets = folder.path().to_str().unwrap();
+    let [n1] = own_nodes([&Options::default().set("unix_socket_directories", sockets)]);
+    let [_, n2] = nodes();
+    on_all([&n1, &n2], T);
+    let either = format!(
+        "{} host={sockets},localhost hostaddr=,127.0.0.1 port={},{}",
+        n1.node_argument(),
+        n1.port,
+        n2.port
+    );
+    let second = n2.node_argument();
+    let build = ["mtree", "build", "t", "--node", &either, "--node", &second];
+    cli![].run_bare(&build).exits(0);
+    assert_eq!(n1.count("pg_replication_slots"), 1);
+}
+
+#[test]
+fn the_servers_own_time_limits_do_not_end_a_scan() {
+    let [n1, n2] = newest_nodes();
+    on_all([&n1, &n2], T);
+    let limited = reader(&n1);
+    n1.sql(&format!(
+        "do $$ declare name text; begin
+             for name in select s.name from pg_settings s where s.name ~ '^(statement|.*transaction.*)_timeout$' loop
+                 execute format('alter role {} set %I = 1500', name);
+             end loop;
+         end $$",
+        limited.user
+    ));
+    let slow = "case when id = 1 then pg_sleep(1.6) is not null else true end";
+    cli![limited, n2]
+        .run(&["table-diff", "t", "-F", slow])
+        .exits(0);
+}
+
+#[test]
 fn a_subscription_from_one_major_version_to_another_is_followed() {
     let ([n1], [_, n2]) = (nodes(), newest_nodes());
     let n1 = n1.sibling("n1", "");

@@ -178,7 +178,7 @@ fn query(
     (oldest, newest): (u32, u32),
 ) -> Sql {
     sql!(
-        "{hurry}
+        "set local standard_conforming_strings = on; {hurry}
          with run as (select {whole} as whole, {oldest} as oldest, {newest} as newest),
               scope as (select * from pg_namespace where nspname = any({schemas}::name[])),
               wanted(schema, name) as (select * from unnest({of_schemas}::name[], {names}::name[])),
@@ -195,10 +195,10 @@ fn query(
                    group by 1) granted) end
          from ({facts}) fact(class, kind, schema, name, part, part_name, text, acl)",
         // Only a relation on its own waits out the whole lock timeout.
-hurry = Sql::trusted(if relations.len() > 1 { "set local lock_timeout = 20;" } else { "" }),
-of_schemas = ArrayText::of(relations.iter().map(|name| &name.schema)),
-names = ArrayText::of(relations.iter().map(|name| &name.table)),
-whole = inventory.whole,
+        hurry = Sql::trusted(if relations.len() > 1 { "set local lock_timeout = 20;" } else { "" }),
+        of_schemas = ArrayText::of(relations.iter().map(|name| &name.schema)),
+        names = ArrayText::of(relations.iter().map(|name| &name.table)),
+        whole = inventory.whole,
         oldest,
         newest,
         schemas = ArrayText::of(&inventory.schemas),
