@@ -4,6 +4,8 @@ CARGO ?= cargo
 VERSIONS := 14 15 16 17 18
 NEWEST := $(lastword $(VERSIONS))
 OLDEST := $(firstword $(VERSIONS))
+# Each is a version, or those of the first and the second node, as in `make test-all ROUNDS="16 17/15"`.
+ROUNDS := $(VERSIONS) $(OLDEST)/$(NEWEST) $(NEWEST)/$(OLDEST)
 
 # Arguments for the test harness or the benchmark, as in `make bench ARGS="--shape uuid scan"`.
 ARGS :=
@@ -31,16 +33,19 @@ test-newest:
 	bin=$$(scripts/postgres.sh $(NEWEST)) && \
 	PGPARITY_PG_BIN=$$bin PGPARITY_PG_BIN_NEWEST=$$bin $(TEST) $(VERSIONED)
 
-# Every test on every version, then the oldest against the newest, both ways round.
+# Every test on every version, then the oldest against the newest, both ways round. It goes on
+# after a round that fails, and names those rounds at the end.
 test-all:
 	scripts/install.sh build server test curl locale
-	set -e; oldest=$$(scripts/postgres.sh $(OLDEST)); newest=$$(scripts/postgres.sh $(NEWEST)); \
-	export PGPARITY_PG_BIN_NEWEST=$$newest; \
-	for version in $(VERSIONS); do \
-		bin=$$(scripts/postgres.sh $$version); PGPARITY_PG_BIN=$$bin $(TEST); \
+	for version in $(VERSIONS); do scripts/postgres.sh $$version || exit; done
+	export PGPARITY_PG_BIN_NEWEST=$$(scripts/postgres.sh $(NEWEST)); failed=; \
+	for round in $(ROUNDS); do \
+		echo "PostgreSQL $$round"; \
+		PGPARITY_PG_BIN=$$(scripts/postgres.sh $${round%/*}) \
+		PGPARITY_PG_BIN_SECOND=$$(scripts/postgres.sh $${round#*/}) \
+		$(TEST) $(ARGS) || failed="$$failed $$round"; \
 	done; \
-	PGPARITY_PG_BIN=$$oldest PGPARITY_PG_BIN_SECOND=$$newest $(TEST); \
-	PGPARITY_PG_BIN=$$newest PGPARITY_PG_BIN_SECOND=$$oldest $(TEST)
+	[ -z "$$failed" ] || { echo "failed on PostgreSQL$$failed" >&2; exit 1; }
 
 lint:
 	scripts/install.sh build lint

@@ -2,7 +2,7 @@
 # Installs what is missing from the named groups, through apt, dnf or brew:
 #   build   OpenSSL's headers and pkg-config, for the bundled libpq
 #   server  PostgreSQL's server programs
-#   test    pglogical, PgBouncer, Chromium and script(1)
+#   test    pglogical, PgBouncer, Chromium, jq and script(1)
 #   curl    a client for the API
 #   locale  the C library's English locale, for builds of PostgreSQL without ICU
 #   lint    ShellCheck, and npm for the checks of the web pages
@@ -53,6 +53,7 @@ for group in "$@"; do
         ;;
     test)
         have script || want script bsdutils util-linux-script -
+        have jq || want jq jq jq jq
         have pgbouncer || want PgBouncer pgbouncer pgbouncer pgbouncer
         have chromium || have chromium-browser || want Chromium chromium chromium chromium
         have chromedriver || want ChromeDriver chromium-driver chromedriver chromedriver
