@@ -21,6 +21,17 @@ pub struct Context {
 }
 
 impl Context {
+    /// The context of a job that has the privileges of its own login.
+    pub fn new(settings: Arc<Settings>, cancel: pq::Cancel, out_dir: PathBuf) -> Self {
+        Self {
+            settings,
+            cancel,
+            progress: Progress::default(),
+            out_dir,
+            role: None,
+        }
+    }
+
     pub fn check_cancel(&self) -> Result<()> {
         match self.cancel.is_cancelled() {
             true => Err(Error::cancelled()),

@@ -1,6 +1,9 @@
-//! Output files: private to their owner, whole or absent, and never written over another.
+//! Output files, which are whole or absent. A new one is private to its owner, and is never
+//! written over another.
 
+use std::fs::Permissions;
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -83,6 +86,19 @@ impl Write for NewFile {
     fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
     }
+}
+
+/// Replaces a file whole, so that a reader never sees half of it.
+pub fn replace(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
+    let replace = || {
+        let mut file = (tempfile::Builder::new().prefix(".pgparity-"))
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(std::path::absolute(path)?.with_file_name(""))?;
+        file.write_all(contents)?;
+        io::Result::Ok(file.persist(path)?)
+    };
+    // The whole error would name the temporary file.
+    (replace().map(drop)).map_err(|e| Error::io("write", path, e.kind()))
 }
 
 /// A user's name for something, made safe as part of a file name.

@@ -1,10 +1,12 @@
 //! What a job found, in the forms that the interfaces show.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use crate::error::{Error, Kind, Result};
 use crate::verdict::Verdict;
 
 #[derive(Clone, Debug)]
@@ -42,6 +44,26 @@ impl Outcome {
             tables: Vec::new(),
             files: Vec::new(),
         }
+    }
+
+    /// The outcome of work in which an error, or a panic, is an unknown verdict.
+    pub fn of(work: impl FnOnce() -> Result<Self>) -> Self {
+        let bug = |_| Err(Error::new(Kind::Io, "pgparity stopped on a bug of its own"));
+        (catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(bug))
+            .unwrap_or_else(|error| Self::new(Verdict::Unknown(error), ""))
+    }
+
+    /// What `--json` prints, and what a task keeps.
+    pub fn for_programs(&self) -> Map<String, Value> {
+        let mut whole = Map::from_iter([("verdict".into(), json!(self.verdict))]);
+        whole.extend(self.summary.clone());
+        let files = self.files.iter().map(|path| path.to_string_lossy());
+        whole.insert("files".into(), files.collect());
+        if let Verdict::Unknown(error) = &self.verdict {
+            whole.insert("error".into(), json!(error.message));
+            whole.insert("help".into(), json!(error.help));
+        }
+        whole
     }
 
     /// Adds the keys of a JSON object to the summary.

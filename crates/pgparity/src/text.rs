@@ -26,6 +26,12 @@ pub fn seconds(time: Duration) -> String {
     }
 }
 
+/// `2025-03-09 10:00:00`, in the zone of this machine.
+pub fn local_time(time: jiff::Timestamp) -> String {
+    let local = jiff::ZonedDateTime::new(time, jiff::tz::TimeZone::system());
+    local.strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
 /// The text with every character that could steer a terminal spelled out. Line breaks stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |c: char| {

@@ -8,7 +8,6 @@ mod progress;
 mod tasks;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::{ArgMatches, FromArgMatches};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -17,13 +16,13 @@ pub use args::command;
 use args::{Cli, ClusterCommand, Command, ConfigCommand, Generate, Global};
 
 use crate::config::{Settings, cluster};
-use crate::context::{Context, Progress};
+use crate::context::Context;
 use crate::error::{self, Error, Result};
 use crate::job::Job;
 use crate::outcome::Outcome;
 use crate::service::kind::Kind;
 use crate::service::schedule::{Scheduled, When};
-use crate::service::{self, Component, run};
+use crate::service::{self, Component, once};
 use crate::verdict::Verdict;
 
 /// The status of an unknown verdict, and of every failure.
@@ -37,7 +36,7 @@ pub fn main() -> ExitCode {
         Err(usage) => return output::usage(usage).into(),
     };
     logger::install(&global);
-    let outcome = run::outcome_of(|| dispatch(command, &global, &matches));
+    let outcome = Outcome::of(|| dispatch(command, &global, &matches));
     output::show(&outcome, &global).into()
 }
 
@@ -91,13 +90,8 @@ fn run_job(mut job: Job, global: &Global, matches: &ArgMatches) -> Result<Outcom
     if let Some(subject @ None) = subject {
         *subject = target.cluster.take();
     }
-    let mut cx = Context {
-        settings: Arc::default(),
-        cancel: pq::Cancel::default(),
-        progress: Progress::default(),
-        out_dir: global.out_dir.clone().unwrap_or(".".into()),
-        role: None,
-    };
+    let out_dir = global.out_dir.clone().unwrap_or(".".into());
+    let mut cx = Context::new(Default::default(), pq::Cancel::default(), out_dir);
     let every = levels
         .last()
         .and_then(|own| own.try_get_one::<String>("every").ok()?);
@@ -116,10 +110,10 @@ fn run_job(mut job: Job, global: &Global, matches: &ArgMatches) -> Result<Outcom
     }
     cx.settings = settings(global)?.into();
     cx.cancel = cancel_on_signals()?;
-    let mut once = || run::once(kind, &mut job, &cx, global.metrics_file.as_deref());
+    let mut run = || once::run(kind, &mut job, &cx, global.metrics_file.as_deref());
     Ok(match global.quiet {
-        true => once(),
-        false => progress::shown(&cx.progress, once),
+        true => run(),
+        false => progress::shown(&cx.progress, run),
     })
 }
 

@@ -5,18 +5,19 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 
+use serde_json::Value;
+
 use super::args::Global;
 use super::{UNKNOWN, logger};
 use crate::error::{Error, Result};
 use crate::outcome::Outcome;
-use crate::service::history;
 use crate::text;
 use crate::verdict::Verdict;
 
 /// Shows an outcome, and returns the exit status.
 pub fn show(outcome: &Outcome, global: &Global) -> u8 {
     let printed = match global.json {
-        true => print(&format!("{:#}\n", summary(outcome))),
+        true => print_json(outcome),
         false if outcome.text.is_empty() => Ok(()),
         false => print(&format!("{}\n", text::printable(outcome.text.trim_end()))),
     };
@@ -55,8 +56,7 @@ pub fn usage(usage: clap::Error) -> u8 {
     if args.iter().any(|arg| arg == "--json") {
         let cause = message.split("\n\n").next().unwrap_or_default();
         let cause = Error::input(cause.trim_start_matches("error: "));
-        let outcome = Outcome::new(Verdict::Unknown(cause), "");
-        _ = print(&format!("{:#}\n", summary(&outcome)));
+        _ = print_json(&Outcome::new(Verdict::Unknown(cause), ""));
     }
     UNKNOWN
 }
@@ -72,11 +72,12 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn may_hold_password(argument: &str) -> bool {
-    argument.contains("://") || (argument.contains("password") && argument.contains('='))
+    argument.contains("://")
+        || (argument.to_lowercase().contains("password") && argument.contains('='))
 }
 
-fn summary(outcome: &Outcome) -> serde_json::Value {
-    history::context(outcome).into()
+fn print_json(outcome: &Outcome) -> Result<()> {
+    print(&format!("{:#}\n", Value::Object(outcome.for_programs())))
 }
 
 /// Whether standard error goes to a script that does not also see standard output.

@@ -9,7 +9,6 @@ use crate::error::{Error, Result};
 use crate::outcome::Outcome;
 use crate::report::terminal::grid;
 use crate::service::history::{History, Query, Task};
-use crate::service::local;
 use crate::text;
 
 pub fn run(args: Tasks, settings: &Settings) -> Result<Outcome> {
@@ -38,9 +37,7 @@ fn row(task: &Task) -> Vec<String> {
     let by = Some(task.origin.caller()).filter(|caller| !caller.is_empty());
     vec![
         task.task_id.clone(),
-        local(task.queued_at)
-            .strftime("%Y-%m-%d %H:%M:%S")
-            .to_string(),
+        text::local_time(task.queued_at),
         by.unwrap_or(task.origin.source()).into(),
         task.job.clone(),
         task.word().into(),

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::options::given;
-use super::table_repair::{RepairOptions, file};
+use super::options::{file, given};
+use super::repair_options::RepairOptions;
 use super::{Target, Task};
 use crate::context::{Context, Unit};
 use crate::error::{Error, Kind, Result};

@@ -6,9 +6,11 @@ pub mod database_diff;
 pub mod database_repair;
 pub mod mtree;
 pub mod options;
+pub mod repair_options;
 pub mod spock_diff;
 pub mod table_diff;
 pub mod table_repair;
+mod table_report;
 pub mod table_rerun;
 mod target;
 

@@ -1,5 +1,6 @@
-//! The options that every kind of diff shares.
+//! The options that every kind of diff shares, and reading options that are blank or clash.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::compare::Request;
@@ -118,6 +119,22 @@ pub fn given(option: &Option<String>) -> Option<&str> {
         .as_deref()
         .map(str::trim)
         .filter(|text| !text.is_empty())
+}
+
+/// A file option, unless it is blank, as ACE's API clients send one that is not set.
+pub fn file(option: &Option<PathBuf>) -> Option<&PathBuf> {
+    option.as_ref().filter(|path| !path.as_os_str().is_empty())
+}
+
+/// Refuses two flags of which both are set.
+pub fn exclusive(flags: &[(bool, &str)]) -> Result<()> {
+    let mut set = flags.iter().filter(|(is_set, _)| *is_set);
+    match (set.next(), set.next()) {
+        (Some((_, a)), Some((_, b))) => {
+            Err(Error::input(format!("{a} and {b} cannot be used together")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A list of names, without the blanks that a stray comma leaves.

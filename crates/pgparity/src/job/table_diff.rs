@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::options::{DiffOptions, Format, RowOptions, given, names, required};
+use super::table_report::TableReport;
 use super::{Target, Task};
 use crate::compare::{self, Comparison, Request};
 use crate::context::Context;
@@ -13,7 +14,7 @@ use crate::link::Replication;
 use crate::name::{self, TableName};
 use crate::node::Session;
 use crate::outcome::{Outcome, TableVerdict};
-use crate::report::{diff_file, html, summary, terminal};
+use crate::report::{diff_file, html, summary};
 use crate::scan::Filter;
 use crate::schema;
 use crate::verdict::Verdict;
@@ -225,41 +226,13 @@ pub fn outcome(cx: &Context, comparison: &Comparison, options: &DiffOptions) -> 
     let file = has_rows
         .then(|| diff_file::write(cx, comparison, &summary, "diffs"))
         .transpose()?;
-    let headline = terminal::headline(comparison);
-    let mut closing = terminal::pair_lines(comparison);
-    closing.extend(
-        file.iter()
-            .map(|path| format!("Diff report written to {}", path.display())),
-    );
     let page = (options.output == Some(Format::Html))
         .then(|| {
             let objects = schema::object_of(comparison, file.as_deref());
             html::table(cx, comparison, &objects, file.as_deref())
         })
         .transpose()?;
-    closing.extend(
-        page.iter()
-            .map(|path| format!("Wrote report to {}", path.display())),
-    );
-    let mut paragraphs = [vec![headline.clone()], terminal::details(comparison)?].concat();
-    paragraphs.extend((!closing.is_empty()).then(|| closing.join("\n")));
-
-    let pairs = comparison.differences.pairs().count();
-    let mut outcome = Outcome::new(comparison.verdict.clone(), paragraphs.join("\n\n"))
-        .with_summary(json!({
-            "table": comparison.table.name.to_string(),
-            "differing_rows": comparison.differences.rows(),
-            "diff_pairs": pairs,
-            "diff_file": file,
-            "diff_summary": summary,
-        }));
-    outcome.phrases = [vec![headline], closing].concat();
-    outcome.files.extend(file.into_iter().chain(page));
-    outcome.tables.push(TableVerdict {
-        table: comparison.table.name.to_string(),
-        verdict: comparison.verdict.clone(),
-        differing_rows: comparison.differences.rows(),
-        duration: comparison.elapsed,
-    });
-    Ok(outcome)
+    let mut report = TableReport::new(comparison, summary, file)?;
+    report.page = page;
+    Ok(report.outcome())
 }

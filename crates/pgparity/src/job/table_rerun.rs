@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::options::Seconds;
-use super::table_repair::file;
+use super::options::{Seconds, file};
+use super::table_report::TableReport;
 use super::{Target, Task};
 use crate::compare::Comparison;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::outcome::{Outcome, TableVerdict};
+use crate::outcome::Outcome;
 use crate::repair::{self, DiffFile};
-use crate::report::{diff_file, summary, terminal};
+use crate::report::{diff_file, summary};
 use crate::text;
 use crate::verdict::Verdict;
 
@@ -87,46 +87,21 @@ fn outcome(
     for key in INHERITED.into_iter().filter(|key| diff.says(key)) {
         summary.insert(key.to_owned(), diff.summary[key].clone());
     }
-    let remaining = comparison.differences.rows();
-    let has_rows = remaining > 0 || !comparison.unsettled.is_empty();
+    let has_rows = !comparison.differences.is_empty() || !comparison.unsettled.is_empty();
     let file = has_rows
         .then(|| diff_file::write(cx, comparison, &summary, "rerun-diffs"))
         .transpose()?;
-    let (name, time) = (&comparison.table.name, text::seconds(comparison.elapsed));
-    let mut closing = terminal::pair_lines(comparison);
-    closing.extend(
-        file.iter()
-            .map(|path| format!("Diff report written to {}", path.display())),
-    );
-    let headline = match comparison.verdict {
-        Verdict::Done => {
-            closing.push(RESOLVED.to_owned());
-            format!(
-                "✔ RESOLVED  {name}  {} compared again  ({time})",
-                text::plural(checked, "row")
-            )
-        }
-        _ => terminal::headline(comparison),
-    };
-    let mut paragraphs = [vec![headline.clone()], terminal::details(comparison)?].concat();
-    paragraphs.extend(diff.is_partial().then(|| repair::MORE_REMAINS.to_owned()));
-    paragraphs.extend((!closing.is_empty()).then(|| closing.join("\n")));
-    let mut outcome = Outcome::new(comparison.verdict.clone(), paragraphs.join("\n\n"))
-        .with_summary(json!({
-            "table": name.to_string(),
-            "rows_rechecked": checked,
-            "differing_rows": remaining,
-            "diff_pairs": comparison.differences.pairs().count(),
-            "diff_file": file,
-            "diff_summary": summary,
-        }));
-    outcome.phrases = [vec![headline], closing].concat();
-    outcome.files.extend(file);
-    outcome.tables.push(TableVerdict {
-        table: name.to_string(),
-        verdict: comparison.verdict.clone(),
-        differing_rows: remaining,
-        duration: comparison.elapsed,
-    });
-    Ok(outcome)
+    let mut report = TableReport::new(comparison, summary, file)?;
+    if let Verdict::Done = comparison.verdict {
+        let (name, time) = (&comparison.table.name, text::seconds(comparison.elapsed));
+        let rows = text::plural(checked, "row");
+        report.headline = format!("✔ RESOLVED  {name}  {rows} compared again  ({time})");
+        report.closing.push(RESOLVED.to_owned());
+    }
+    if diff.is_partial() {
+        report.details.push(repair::MORE_REMAINS.to_owned());
+    }
+    Ok(report
+        .outcome()
+        .with_summary(json!({"rows_rechecked": checked})))
 }

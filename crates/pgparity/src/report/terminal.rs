@@ -48,22 +48,25 @@ pub fn headline(comparison: &Comparison) -> String {
             format!("✘ TABLES DO NOT MATCH  {name}  the columns differ  ({time})")
         }
         Verdict::Different => {
-            let least = if comparison.limit_reached {
-                "at least "
-            } else {
-                ""
-            };
-            let (count, verb) = (
-                text::count(differing),
-                if differing == 1 { "differs" } else { "differ" },
-            );
-            let rows = text::plural(total.max(differing), noun);
-            format!(
-                "✘ TABLES DO NOT MATCH  {name}  {least}{count} of {rows}{scope} {verb}  ({time})"
-            )
+            let share = differing_share(comparison, noun, &scope);
+            format!("✘ TABLES DO NOT MATCH  {name}  {share}  ({time})")
         }
         Verdict::Unknown(_) | Verdict::Done => format!("? UNKNOWN  {name}  ({time})"),
     }
+}
+
+/// `3 of 2,000 rows differ`, with `scope` before the verb.
+pub fn differing_share(comparison: &Comparison, noun: &str, scope: &str) -> String {
+    let differing = comparison.differences.rows();
+    let total = comparison.rows.iter().copied().fold(differing, u64::max);
+    let least = if comparison.limit_reached {
+        "at least "
+    } else {
+        ""
+    };
+    let verb = if differing == 1 { "differs" } else { "differ" };
+    let (count, total) = (text::count(differing), text::plural(total, noun));
+    format!("{least}{count} of {total}{scope} {verb}")
 }
 
 /// A line for each pair of nodes that differ, in ACE's words.

@@ -7,8 +7,8 @@ use super::inventory::kind_name;
 use crate::catalog::ColumnMismatch;
 use crate::compare::{Comparison, Method};
 use crate::report::manifest::{Difference, Object, Rows};
-use crate::report::notes;
-use crate::text::{count, plural};
+use crate::report::{notes, terminal};
+use crate::text::plural;
 use crate::verdict::Verdict;
 
 pub fn record(findings: &mut Findings, kind: &str, comparison: &Comparison, file: Option<&Path>) {
@@ -38,17 +38,7 @@ pub fn record(findings: &mut Findings, kind: &str, comparison: &Comparison, file
         Verdict::Different if rows.differing == 0 => {
             Finding::Different(Difference::summary(&mismatches))
         }
-        Verdict::Different => Finding::Different(format!(
-            "{}{} of {} {}",
-            if rows.limit_reached { "at least " } else { "" },
-            count(rows.differing),
-            plural(rows.checked.max(rows.differing), "row"),
-            if rows.differing == 1 {
-                "differs"
-            } else {
-                "differ"
-            },
-        )),
+        Verdict::Different => Finding::Different(terminal::differing_share(comparison, "row", "")),
         Verdict::Unknown(error) => Finding::Unknown(error.clone()),
         Verdict::Done => Finding::Skipped("the rows that were compared are equal".into()),
     };

@@ -1,15 +1,13 @@
 //! Metrics in Prometheus's text format.
 
-use std::fs::Permissions;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use jiff::Timestamp;
 
 use super::history::{Reading, Standing};
 use super::slots::Slot;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::files;
 
 /// A sample's labels, already written out, and its value.
 type Sample = (String, f64);
@@ -78,18 +76,9 @@ pub fn render(standings: &[Standing], slots: &[Slot], tasks: Option<usize>) -> S
     .concat()
 }
 
-/// Replaces a file whole, so that a collector never reads half of it.
+/// Writes the file for a collector, which runs as another user.
 pub fn write(path: &Path, text: &str) -> Result<()> {
-    let replace = || {
-        let mut file = (tempfile::Builder::new().prefix(".pgparity-"))
-            .permissions(Permissions::from_mode(0o644))
-            .tempfile_in(std::path::absolute(path)?.with_file_name(""))?;
-        file.write_all(text.as_bytes())?;
-        std::io::Result::Ok(file.persist(path)?)
-    };
-    replace()
-        .map(drop)
-        .map_err(|e| Error::io("write", path, e.kind()))
+    files::replace(path, text.as_bytes(), 0o644)
 }
 
 fn readings(of: &str, readings: &[(String, &Reading)]) -> String {

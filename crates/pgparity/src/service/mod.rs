@@ -3,16 +3,19 @@
 
 mod api;
 mod caller;
+mod configuration;
 pub mod fields;
 pub mod history;
 pub mod kind;
 mod metrics;
+pub mod once;
 mod page;
 mod queue;
-pub mod run;
+mod run;
 pub mod schedule;
 mod scheduler;
 mod slots;
+mod viewer;
 mod webhook;
 
 use std::path::PathBuf;
@@ -21,12 +24,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 pub use api::openapi;
+use configuration::Configuration;
 use history::{History, Origin, Standing};
 use schedule::Scheduled;
 use scheduler::Event;
+use viewer::Viewer;
 
-use crate::config::Settings;
-use crate::context::{Context, Progress};
 use crate::error::{Error, Kind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -55,27 +58,6 @@ struct Service {
     slots: Mutex<Vec<slots::Slot>>,
     webhook: webhook::Outbox,
     stop: pq::Cancel,
-}
-
-/// All that a reload replaces, at once or not at all.
-struct Configuration {
-    settings: Arc<Settings>,
-    /// The files directory, with no link in its path.
-    files: PathBuf,
-    schedule: Vec<Scheduled>,
-    /// `None` where the API is not served.
-    tls: Option<api::Tls>,
-}
-
-/// Who is looking, which decides whose tasks they see.
-#[derive(Clone, Debug)]
-enum Viewer {
-    Caller {
-        name: String,
-        operator: bool,
-    },
-    /// Whoever reaches the monitoring port. They are shown no file.
-    Monitor,
 }
 
 /// Runs until `stop` is cancelled, and then until every task has been cancelled and recorded.
@@ -134,47 +116,6 @@ fn forward_signals(events: mpsc::Sender<Event>) -> Result<()> {
     Ok(())
 }
 
-impl Configuration {
-    fn load(start: &Start) -> Result<Self> {
-        let settings = Arc::new(Settings::load(start.config.as_deref())?);
-        webhook::check(&settings.webhook)?;
-        let files = match (&start.out_dir, &start.repeat) {
-            (Some(directory), _) => directory.clone(),
-            (None, Some(_)) => ".".into(),
-            (None, None) => settings.files_directory()?,
-        };
-        let files = history::private_directory(&files)
-            .and_then(|()| files.canonicalize())
-            .map_err(|e| Error::io("write to", &files, e))?;
-        let cx = Context {
-            settings: settings.clone(),
-            cancel: pq::Cancel::default(),
-            progress: Progress::default(),
-            out_dir: files.clone(),
-            role: None,
-        };
-        let schedule = match (&start.repeat, start.component) {
-            (Some(job), _) => vec![job.clone().checked(&cx)?],
-            (None, Component::Api) => Vec::new(),
-            (None, _) => schedule::from_settings(&cx)?,
-        };
-        let tls = match start.component {
-            Component::Scheduler => None,
-            Component::All if !api::Tls::is_configured(&settings) => {
-                log::info!("the API is off, since its certificates are not all set");
-                None
-            }
-            _ => Some(api::Tls::load(&settings)?),
-        };
-        Ok(Self {
-            settings,
-            files,
-            schedule,
-            tls,
-        })
-    }
-}
-
 impl Service {
     fn current(&self) -> Arc<Configuration> {
         locked(&self.current).clone()
@@ -182,20 +123,7 @@ impl Service {
 
     fn reload(&self) -> Result<()> {
         let (old, new) = (self.current(), Configuration::load(&self.start)?);
-        let fixed = |configuration: &Configuration| {
-            let server = &configuration.settings.server;
-            let ports = (
-                server.listen_port,
-                server.monitor_port,
-                configuration.tls.is_some(),
-            );
-            (
-                server.listen_address.clone(),
-                ports,
-                server.taskstore_path.clone(),
-            )
-        };
-        if fixed(&old) != fixed(&new) {
+        if new.needs_a_restart_after(&old) {
             // The rest can revoke a certificate, and so must not wait.
             log::warn!(
                 "a new address, port or task history, or turning the API on, needs a restart"
@@ -238,27 +166,6 @@ impl Service {
     }
 }
 
-impl Viewer {
-    /// The origins of the tasks that the viewer sees. `None` is all.
-    fn origins(&self) -> Option<Vec<Origin>> {
-        let Self::Caller { name, operator } = self else {
-            return None;
-        };
-        let scheduled = operator.then_some(Origin::Schedule);
-        Some(
-            scheduled
-                .into_iter()
-                .chain([Origin::Api(name.clone())])
-                .collect(),
-        )
-    }
-
-    fn sees(&self, origin: &Origin) -> bool {
-        self.origins()
-            .is_none_or(|origins| origins.contains(origin))
-    }
-}
-
 /// Logs a fault that must not stop the work around it.
 fn complain(result: Result<()>) {
     if let Err(error) = result {
@@ -277,9 +184,4 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 )]
 pub fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
-}
-
-/// A time in the zone of this machine.
-pub fn local(time: jiff::Timestamp) -> jiff::ZonedDateTime {
-    jiff::ZonedDateTime::new(time, jiff::tz::TimeZone::system())
 }

@@ -4,9 +4,9 @@ use askama::Template;
 use jiff::Timestamp;
 
 use super::history::{Origin, Query, Standing, Task};
-use super::{Service, Viewer, api, local};
+use super::{Service, Viewer, api};
 use crate::error::{Error, Kind, Result};
-use crate::text;
+use crate::text::{self, local_time};
 
 /// Runs in each plot.
 const RUNS: u32 = 40;
@@ -83,7 +83,7 @@ pub fn render(service: &Service, viewer: &Viewer) -> Result<String> {
     let counts = counts.iter().filter(|(count, _)| *count > 0);
     let headline = Vec::from_iter(counts.map(|(count, word)| format!("{count} {word}"))).join(", ");
     let page = Page {
-        now: time(Timestamp::now()),
+        now: local_time(Timestamp::now()),
         headline,
         jobs,
     };
@@ -120,7 +120,12 @@ fn view(
             x: (RUNS as usize - 1 - age) * 6,
             height: (SHORTEST + share * (TALLEST - SHORTEST)) as u32,
             verdict: task.word().into(),
-            title: format!("{}: {} {}", time(task.queued_at), task.word(), rows(task)),
+            title: format!(
+                "{}: {} {}",
+                local_time(task.queued_at),
+                task.word(),
+                rows(task)
+            ),
         }
     };
     let verdict =
@@ -134,14 +139,16 @@ fn view(
         finding: last
             .map(|task| cause(task).unwrap_or_else(|| rows(task)))
             .unwrap_or_default(),
-        last_run: last.map(|task| time(task.queued_at)).unwrap_or_default(),
+        last_run: last
+            .map(|task| local_time(task.queued_at))
+            .unwrap_or_default(),
         last_proof: standing.map_or(String::new(), |s| {
-            s.overall.proved_at.map_or("never".into(), time)
+            s.overall.proved_at.map_or("never".into(), local_time)
         }),
         bars: ended.iter().enumerate().map(bar).collect(),
         reports: reported.map(api::links).unwrap_or_default(),
         reported: reported
-            .map(|task| time(task.queued_at))
+            .map(|task| local_time(task.queued_at))
             .unwrap_or_default(),
     }
 }
@@ -155,8 +162,4 @@ fn rows(task: &Task) -> String {
             text::plural(task.differing_tables, "table")
         ),
     }
-}
-
-fn time(time: Timestamp) -> String {
-    local(time).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }

@@ -1,15 +1,14 @@
-//! Running a job as a task, from its place in the queue to its record, metrics and alert.
+//! Running one of the service's jobs as a task, from its place in the queue to its record, metrics and alert.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::history::{History, Origin, Query, Standing, Task};
+use super::history::{Origin, Query, Standing, Task};
 use super::kind::Kind;
 use super::queue::Ticket;
-use super::{Service, caller, complain, metrics, slots};
-use crate::context::{Context, Progress};
-use crate::error::{self, Error, Result};
+use super::{Service, Viewer, caller, complain, metrics};
+use crate::context::Context;
+use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::outcome::Outcome;
 use crate::text;
@@ -25,64 +24,10 @@ pub struct Run {
     directory: Option<PathBuf>,
 }
 
-/// The outcome of work in which an error, or a panic, is an unknown verdict.
-pub fn outcome_of(work: impl FnOnce() -> Result<Outcome>) -> Outcome {
-    let bug = |_| {
-        Err(Error::new(
-            error::Kind::Io,
-            "pgparity stopped on a bug of its own",
-        ))
-    };
-    (catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(bug))
-        .unwrap_or_else(|error| Outcome::new(Verdict::Unknown(error), ""))
-}
-
-/// Runs a one-off command. The history is opened meanwhile, and its faults cost only a warning.
-pub fn once(kind: &Kind, job: &mut Job, cx: &Context, metrics_file: Option<&Path>) -> Outcome {
-    if !cx.settings.history.record_commands && metrics_file.is_none() {
-        return outcome_of(|| job.run(cx));
-    }
-    let mut task = Task::new(kind, job, Origin::Command, cx);
-    if let Some(stem) = metrics_file.and_then(Path::file_stem) {
-        task.job = stem.to_string_lossy().into_owned();
-    }
-    task.start();
-    let (history, mut outcome) = std::thread::scope(|scope| {
-        let opening = scope.spawn(|| {
-            let history = History::open(&cx.settings)?;
-            history.save(&task, None)?;
-            history.prune(&task, &cx.settings.history)?;
-            Ok(history)
-        });
-        let outcome = outcome_of(|| job.run(cx));
-        (opening.join().expect("the history does not panic"), outcome)
-    });
-    task.finish(&outcome);
-    let history = history.and_then(|history| history.save(&task, None).map(|()| history));
-    let history = history.inspect_err(|error| log::warn!("{error}")).ok();
-    if let Some(path) = metrics_file {
-        let stored = history.and_then(|history| history.update_standing(&task, &outcome).ok());
-        let standing = stored.unwrap_or_else(|| Standing::after(None, &task, &outcome));
-        let targets = kind.uses_trees().then(|| job.task().operands().0.clone());
-        let text = metrics::render(&[standing], &slots::read(targets.as_slice(), cx), None);
-        // Whoever asks for the file relies on it to learn the verdict.
-        if let Err(error) = metrics::write(path, &text) {
-            outcome.verdict = Verdict::overall([outcome.verdict, Verdict::Unknown(error)]);
-        }
-    }
-    outcome
-}
-
 impl Service {
     /// What a job runs within, under the settings of this moment.
     pub(super) fn context(&self) -> Context {
-        Context {
-            settings: self.current().settings.clone(),
-            cancel: self.stop.child(),
-            progress: Progress::default(),
-            out_dir: self.current().files.clone(),
-            role: None,
-        }
+        self.current().context(self.stop.child())
     }
 
     pub(super) fn prepare(&self, kind: &'static Kind, mut job: Job, origin: Origin) -> Run {
@@ -122,7 +67,7 @@ impl Service {
             ticket.give_up_place();
         }
         ticket.wait_for_turn(run.cx.settings.server.max_concurrent_jobs.get());
-        let outcome = outcome_of(|| {
+        let outcome = Outcome::of(|| {
             run.cx.check_cancel()?;
             run.task.start();
             complain(self.save(&run));
@@ -182,7 +127,7 @@ impl Service {
         }
         stored?;
         match &self.start.metrics_file {
-            Some(path) => metrics::write(path, &self.metrics(&super::Viewer::Monitor)?),
+            Some(path) => metrics::write(path, &self.metrics(&Viewer::Monitor)?),
             None => Ok(()),
         }
     }

@@ -260,10 +260,7 @@ mod tests {
         };
         let wait = next.duration_since(Timestamp::now());
         assert!(wait.is_positive() && wait.as_hours() < 48);
-        assert_eq!(
-            crate::service::local(next).strftime("%M:%S").to_string(),
-            "30:00"
-        );
+        assert!(crate::text::local_time(next).ends_with(":30:00"));
         for text in ["* * * *", "0 30 2 * * *", "61 * * * *", "0 0 30 2 *"] {
             assert!(When::cron(text).is_err(), "{text}");
         }

@@ -15,7 +15,7 @@ use serde_json::{json, to_string};
 pub use standing::{Reading, Standing};
 pub use store::private_directory;
 use store::{Fallible, Presence};
-pub use task::{Origin, Status, Task, context};
+pub use task::{Origin, Status, Task};
 
 use super::locked;
 use crate::config::Settings;

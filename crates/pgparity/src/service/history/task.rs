@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::context::Context;
@@ -148,7 +148,7 @@ impl Task {
         let differing = (outcome.tables.iter()).filter(|t| matches!(t.verdict, Verdict::Different));
         self.differing_tables = differing.count() as u64;
         self.differing_rows = outcome.tables.iter().map(|t| t.differing_rows).sum();
-        self.task_context = context(outcome);
+        self.task_context = outcome.for_programs();
         // The history is read from other directories, and JSON holds only Unicode.
         let files = (outcome.files.iter()).filter_map(|path| std::path::absolute(path).ok());
         self.files = files.filter(|path| path.to_str().is_some()).collect();
@@ -166,17 +166,4 @@ impl Task {
             (None, _) => "running",
         }
     }
-}
-
-/// The outcome for programs: what `--json` prints, and what a task keeps.
-pub fn context(outcome: &Outcome) -> Map<String, Value> {
-    let mut summary = Map::from_iter([("verdict".into(), json!(outcome.verdict))]);
-    summary.extend(outcome.summary.clone());
-    let files = outcome.files.iter().map(|path| path.to_string_lossy());
-    summary.insert("files".into(), files.collect());
-    if let Verdict::Unknown(error) = &outcome.verdict {
-        summary.insert("error".into(), json!(error.message));
-        summary.insert("help".into(), json!(error.help));
-    }
-    summary
 }
