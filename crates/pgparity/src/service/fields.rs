@@ -25,6 +25,12 @@ const NEEDLESS: [&str; 7] = [
 /// The fields in which ACE's clients send 0 for the default.
 const ZERO_IS_ABSENT: [&str; 2] = ["max_diff_rows", "max_connections"];
 
+/// The fields that say where and how to compare, and so leave a verdict about all that is named.
+const HARMLESS: [&str; 17] = [
+    "cluster", "dbname", "nodes", "table", "schema", "repset", "all", "key", "mask_columns", "output",
+    "max_diff_rows", "max_connections", "max_rate", "max_lag", "resume", "settle_timeout", "cdc_timeout",
+];
+
 pub struct Fields {
     kind: &'static Kind,
     given: Vec<(&'static Arg, Value)>,
@@ -42,9 +48,14 @@ impl Fields {
                 &name
             };
             let Some(flag) = kind.flags().find(|flag| alike(id(flag), meant)) else {
-                if !NEEDLESS.iter().any(|needless| alike(needless, &name)) {
-                    unknown.push(name);
+                if NEEDLESS.iter().any(|needless| alike(needless, &name)) {
+                    continue;
                 }
+                if kind.repairs() && is_on(&value) {
+                    return Err(Error::input(format!("{} has no option {name}", kind.command))
+                        .help("correct it or leave it out; a repair does not ignore a switch, which may be meant to hold it back"));
+                }
+                unknown.push(name);
                 continue;
             };
             let zero = ZERO_IS_ABSENT.contains(&id(flag)) && (value == 0 || value == "0");
@@ -80,10 +91,20 @@ impl Fields {
 
     /// The name of a field that makes a node run SQL of the user's own.
     pub fn sql(&self) -> Option<&'static str> {
-        let set = self.given.iter().filter(|(_, value)| *value != false);
-        set.map(|(flag, _)| *flag)
-            .find(|flag| runs_sql(flag))
-            .map(id)
+        self.set().find(|flag| runs_sql(flag)).map(id)
+    }
+
+    /// The names of the fields that make a diff ask another question than the plain one, in order.
+    pub fn qualifiers(&self) -> Vec<&'static str> {
+        let mut names = Vec::from_iter(self.set().map(id).filter(|name| !HARMLESS.contains(name)));
+        names.sort_unstable();
+        names
+    }
+
+    /// The flags that are given, and are neither off nor an empty list.
+    fn set(&self) -> impl Iterator<Item = &'static Arg> {
+        let is_set = |value: &Value| *value != false && *value != json!([]);
+        (self.given.iter().filter(move |(_, value)| is_set(value))).map(|(flag, _)| *flag)
     }
 
     /// Every value that names a file, with the name of its field.
@@ -120,6 +141,10 @@ pub fn runs_sql(flag: &Arg) -> bool {
         || flag
             .get_value_names()
             .is_some_and(|names| names[0] == "SQL")
+}
+
+fn is_on(value: &Value) -> bool {
+    *value == true || value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"))
 }
 
 /// Whether two names differ only in case and separators. A `dryRun` that was ignored would write.

@@ -131,6 +131,11 @@ impl Kind {
         self.command.ends_with("-diff")
     }
 
+    /// Whether it writes to the user's tables.
+    pub fn repairs(&self) -> bool {
+        self.command.ends_with("-repair")
+    }
+
     /// Whether it can reach nodes of the cluster that `nodes` leaves out.
     pub fn takes_nodes_from_a_file(&self) -> bool {
         self.has_field("diff_file") || self.has_field("manifest")

@@ -149,6 +149,30 @@ fn field_names_and_values_are_read_as_people_write_them() {
 }
 
 #[test]
+fn a_diff_of_a_part_does_not_pass_for_proof_of_the_whole() {
+    let site = Site::new();
+    site.n2.sql("update orders set note = 'other' where id = 1");
+    let service = site.start();
+    let api = &service.admin;
+    let tuned = json!({"table": "orders", "columns": [], "max_rate": 1_000_000});
+    api.run("table-diff", tuned, "different");
+    api.run("schema-diff", json!({"schema": "public"}), "different");
+
+    let columns = json!({"table": "orders", "columns": ["id"]});
+    let part = api.run("table-diff", columns, "identical");
+    assert_eq!(part["job"], "table-diff shop orders with columns");
+    api.run("schema-diff", json!({"schema": "public", "ddl_only": true}), "identical");
+
+    for job in ["table-diff shop orders", "schema-diff shop public"] {
+        let check = format!("check=\"{job}\"");
+        let different = [check.as_str(), "verdict=\"different\""];
+        assert_eq!(api.metric("check_verdict", &different), Some(1.0));
+        let proved_at = api.metric("check_last_proof_timestamp_seconds", &[&check]);
+        assert_eq!(proved_at, Some(0.0));
+    }
+}
+
+#[test]
 fn every_operation_in_the_openapi_document_is_served_and_every_reference_resolves() {
     let site = Site::new();
     let service = site.start();

@@ -33,6 +33,10 @@ fn a_diff_is_repaired_and_the_report_is_served_from_its_file() {
     api.ended(&api.submit("table-repair", with(&body, "dryRun", json!(true))));
     api.post("table-repair", with(&body, "emit_sql", json!("out.sql")))
         .refuses(400, "command line only");
+    for on in [json!(true), json!("True")] {
+        api.post("table-repair", with(&body, "dry_rnu", on))
+            .refuses(400, "table-repair has no option dry_rnu");
+    }
     api.post("table-repair", with(&body, "source_of_truth", json!("")))
         .is(400);
     assert_eq!(oracle::differing(&site.n1, &site.n2, "orders").len(), 3);

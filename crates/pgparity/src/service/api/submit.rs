@@ -71,13 +71,14 @@ fn accept(
         *value = files::confine(service, viewer, field, value)?;
     }
     let (sql, ignored_fields) = (fields.sql(), std::mem::take(&mut fields.unknown));
+    let qualifiers = fields.qualifiers();
     let job = fields.into_job().map_err(Failure::bad_request)?;
     let mut run = service.prepare(kind, job, Origin::Api(caller.clone()));
     let server = &run.cx.settings.server;
     run.job.task().operands().0.log_in_as_caller = server.log_in_as_caller;
-    if let Some(field) = sql {
-        // Its verdict is not that of the whole table.
-        run.task.job += &format!(" with {field}");
+    if kind.compares() && !qualifiers.is_empty() {
+        // Its verdict must not pass for that of the plain diff, in metrics and alerts.
+        run.task.job += &format!(" with {}", qualifiers.join(", "));
     }
     let capacity = (server.max_concurrent_jobs.get()).saturating_add(server.max_queued_jobs);
     let ticket = (service.queue.join(&run.task.task_id, &run.cx, capacity)).ok_or_else(|| {
