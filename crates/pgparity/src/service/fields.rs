@@ -27,8 +27,23 @@ const ZERO_IS_ABSENT: [&str; 2] = ["max_diff_rows", "max_connections"];
 
 /// The fields that say where and how to compare, and so leave a verdict about all that is named.
 const HARMLESS: [&str; 17] = [
-    "cluster", "dbname", "nodes", "table", "schema", "repset", "all", "key", "mask_columns", "output",
-    "max_diff_rows", "max_connections", "max_rate", "max_lag", "resume", "settle_timeout", "cdc_timeout",
+    "cluster",
+    "dbname",
+    "nodes",
+    "table",
+    "schema",
+    "repset",
+    "all",
+    "key",
+    "mask_columns",
+    "output",
+    "max_diff_rows",
+    "max_connections",
+    "max_rate",
+    "max_lag",
+    "resume",
+    "settle_timeout",
+    "cdc_timeout",
 ];
 
 pub struct Fields {
@@ -144,7 +159,10 @@ pub fn runs_sql(flag: &Arg) -> bool {
 }
 
 fn is_on(value: &Value) -> bool {
-    *value == true || value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"))
+    *value == true
+        || value
+            .as_str()
+            .is_some_and(|text| text.eq_ignore_ascii_case("true"))
 }
 
 /// Whether two names differ only in case and separators. A `dryRun` that was ignored would write.

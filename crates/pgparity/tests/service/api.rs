@@ -161,7 +161,11 @@ fn a_diff_of_a_part_does_not_pass_for_proof_of_the_whole() {
     let columns = json!({"table": "orders", "columns": ["id"]});
     let part = api.run("table-diff", columns, "identical");
     assert_eq!(part["job"], "table-diff shop orders with columns");
-    api.run("schema-diff", json!({"schema": "public", "ddl_only": true}), "identical");
+    api.run(
+        "schema-diff",
+        json!({"schema": "public", "ddl_only": true}),
+        "identical",
+    );
 
     for job in ["table-diff shop orders", "schema-diff shop public"] {
         let check = format!("check=\"{job}\"");

@@ -3,13 +3,23 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use sandbox::testing::wait_until;
+use sandbox::testing::{on_all, wait_until};
 use serde_json::{Value, json};
 
 use crate::fixture::{DRIFT, Site, job, orders, text};
 
 fn store(site: &Site) -> PathBuf {
     site.cli.home().join(".local/state/pgparity/tasks.db")
+}
+
+fn store_files(site: &Site) -> [PathBuf; 2] {
+    [store(site), store(site).with_extension("db-wal")]
+}
+
+/// Every byte of the history.
+fn stored(site: &Site) -> String {
+    let bytes = store_files(site).map(|path| std::fs::read(path).unwrap());
+    String::from_utf8_lossy(&bytes.concat()).into_owned()
 }
 
 fn tasks(site: &Site) -> Vec<Value> {
@@ -53,17 +63,52 @@ fn commands_are_recorded_with_verdict_and_counts_and_without_rows_or_passwords()
         .exits(2)
         .says("no task absent");
 
-    let files = [store(&site), store(&site).with_extension("db-wal")];
-    let bytes = files
-        .each_ref()
-        .map(|path| std::fs::read(path).unwrap())
-        .concat();
-    let stored = String::from_utf8_lossy(&bytes);
+    let stored = stored(&site);
     assert!(stored.contains(id) && !stored.contains("-secret"));
     assert_eq!(
-        files.map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
+        store_files(&site).map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
         [0o600; 2]
     );
+}
+
+#[test]
+fn values_that_a_server_quotes_in_an_error_reach_no_output() {
+    let mut site = Site::new();
+    site.n1.sql(DRIFT);
+    let objects = "
+        create view as_number as select id, note::int from orders where id = 1;
+        create view as_query as select id, (note || ' &')::tsquery from orders where id = 1;
+        create function refuse() returns trigger language plpgsql as $$ begin
+            raise check_violation using message = new.note, hint = new.note; end $$;
+        create trigger refuse before update on orders for each row execute function refuse();
+        alter table orders enable always trigger refuse";
+    on_all([&site.n1, &site.n2], objects);
+    let fails = |args: &[&str]| site.cli.run(args).exits(2).never_says("secret");
+
+    fails(&["table-diff", "as_number"]).says("n1: invalid input syntax for type integer: …");
+    fails(&["table-diff", "as_query"]).says("n1: no operand in tsquery: …");
+    let whole = fails(&["database-diff", "-F", "note::int > 0", "--json"]).says("invalid input");
+    let manifest = std::fs::read_to_string(whole.file("_manifest-", "json")).unwrap();
+    assert!(manifest.contains("invalid input") && !manifest.contains("secret"));
+    let diff = site.cli.run(&["table-diff", "orders"]).exits(1);
+    fails(&["table-repair", "orders", "-f", diff.diff_path(), "-r", "n1"])
+        .says("n2: a trigger or function raised the error 23514")
+        .says("refuse() line 2")
+        .says("the node's log has the whole message");
+    fails(&["table-diff", "orders", "-F", "id is is 1"]).says("syntax error at or near \"is\"");
+
+    let service = site.schedule(&[(job("as_number"), "1h")]).start();
+    let task = service.reaches("as_number", "unknown");
+    assert!(text(&task["task_context"]["error"]).contains("invalid input"));
+    let [page, tasks] = ["/", "/api/v1/tasks"].map(|path| service.admin.get(path).is(200).text);
+    assert!(page.contains("invalid input"));
+    service.process.signal("SIGTERM");
+    service
+        .process
+        .wait()
+        .says("invalid input")
+        .never_says("secret");
+    assert!(!(page + &tasks + &stored(&site)).contains("secret"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The one error type: what happened, on which node, and what to do about it.
 
+mod server;
+
 use std::fmt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -72,35 +74,6 @@ impl Error {
     pub fn is(&self, sqlstate: &str) -> bool {
         self.sqlstate.as_deref() == Some(sqlstate)
     }
-
-    /// An error from a node. The server's detail line is left out, since it can quote rows.
-    pub fn from_node(node: &str, error: pq::Error) -> Self {
-        let kind = match error.kind {
-            pq::ErrorKind::Cancelled => return Self::cancelled(),
-            pq::ErrorKind::Connection => Kind::Connection,
-            pq::ErrorKind::Server => Kind::Database,
-            pq::ErrorKind::Client => Kind::Input,
-        };
-        let help = match error.sqlstate.as_deref() {
-            Some(sqlstate::LOCK_NOT_AVAILABLE) => Some(
-                "another session holds a lock that blocks this work; run the command again when it has finished",
-            ),
-            Some(sqlstate::INSUFFICIENT_PRIVILEGE) => Some(
-                "grant the role what the message names; to compare a table it needs SELECT on it, \
-                 USAGE on its schema and, under row-level security, BYPASSRLS",
-            ),
-            _ if kind == Kind::Connection => {
-                Some("check that the node is up, and that psql reaches it with the same settings")
-            }
-            _ => None,
-        };
-        Self {
-            kind,
-            message: format!("{node}: {}", error.message),
-            help: help.map(str::to_owned).or(error.hint),
-            sqlstate: error.sqlstate,
-        }
-    }
 }
 
 impl fmt::Display for Error {
@@ -117,6 +90,7 @@ impl std::error::Error for Error {}
 
 /// The server's error codes that change what happens next.
 pub mod sqlstate {
+    pub const DEADLOCK_DETECTED: &str = "40P01";
     pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub const LOCK_NOT_AVAILABLE: &str = "55P03";
     pub const OBJECT_IN_USE: &str = "55006";
