@@ -5,6 +5,7 @@ mod init;
 mod logger;
 mod output;
 mod progress;
+mod switches;
 mod tasks;
 
 use std::process::ExitCode;
@@ -29,8 +30,10 @@ use crate::verdict::Verdict;
 const UNKNOWN: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let parsed =
-        (command().try_get_matches()).and_then(|all| Ok((Cli::from_arg_matches(&all)?, all)));
+    let command = command();
+    let arguments = switches::respelled(&command, std::env::args_os());
+    let parsed = (command.try_get_matches_from(arguments))
+        .and_then(|all| Ok((Cli::from_arg_matches(&all)?, all)));
     let (Cli { command, global }, matches) = match parsed {
         Ok(parsed) => parsed,
         Err(usage) => return output::usage(usage).into(),
