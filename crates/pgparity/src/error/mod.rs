@@ -94,7 +94,6 @@ pub mod sqlstate {
     pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub const LOCK_NOT_AVAILABLE: &str = "55P03";
     pub const OBJECT_IN_USE: &str = "55006";
-    pub const QUERY_CANCELED: &str = "57014";
     pub const SERIALIZATION_FAILURE: &str = "40001";
     pub const UNDEFINED_TABLE: &str = "42P01";
 }

@@ -177,10 +177,10 @@ fn side_by_side(object: &Object, difference: &Difference) -> String {
     let start = (0..).take_while(is_shared).count().saturating_sub(2);
     let width = (WIDTH / texts.len().max(1)).max(24);
     let column = |text: &Vec<&str>| {
-        let pieces = text
-            .iter()
-            .skip(start)
-            .flat_map(|line| wrapped(&printable(&line.replace('\t', "  ")), width));
+        let pieces = text.iter().skip(start).flat_map(|line| {
+            let line = printable(&line.replace('\t', "  ")).into_owned();
+            Vec::from_iter(textwrap::wrap(&line, width).into_iter().map(String::from))
+        });
         let mut cells: Vec<_> = (start > 0)
             .then(|| "…".to_owned())
             .into_iter()
@@ -209,18 +209,4 @@ fn side_by_side(object: &Object, difference: &Difference) -> String {
         object.name,
         difference.label()
     )
-}
-
-/// Breaks a line after spaces, and within a word only if it is wider than a line.
-fn wrapped(line: &str, width: usize) -> Vec<String> {
-    let mut lines = vec![Vec::new()];
-    for word in line.split_inclusive(' ') {
-        for piece in Vec::from_iter(word.chars()).chunks(width) {
-            match lines.last_mut() {
-                Some(last) if last.len() + piece.len() <= width => last.extend(piece),
-                _ => lines.push(piece.to_vec()),
-            }
-        }
-    }
-    lines.into_iter().map(String::from_iter).collect()
 }

@@ -1,7 +1,6 @@
 //! From the ways that files spell a value to PostgreSQL's own text for it.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
 use base64::Engine;
 use serde_json::value::RawValue;
@@ -85,7 +84,7 @@ fn respell(text: Cow<'_, str>, kind: ValueKind) -> Result<Cow<'_, str>, ()> {
         Numeric if text.starts_with('"') => text.trim_matches('"').to_owned().into(),
         Bytea if !text.starts_with("\\x") => {
             let bytes = base64::engine::general_purpose::STANDARD.decode(text.as_bytes());
-            ("\\x".to_owned() + &hex(&bytes.map_err(drop)?)).into()
+            ("\\x".to_owned() + &hex::encode(bytes.map_err(drop)?)).into()
         }
         _ => text,
     })
@@ -99,7 +98,7 @@ fn structured(json: &str, kind: ValueKind) -> Result<String, ()> {
         microseconds: u64,
     }
     match kind {
-        ValueKind::Uuid => Ok(hex(&serde_json::from_str::<[u8; 16]>(json).map_err(drop)?)),
+        ValueKind::Uuid => Ok(hex::encode(serde_json::from_str::<[u8; 16]>(json).map_err(drop)?)),
         ValueKind::Time => {
             let Time { microseconds } = serde_json::from_str(json).map_err(drop)?;
             let (s, fraction) = (microseconds / 1_000_000, microseconds % 1_000_000);
@@ -132,13 +131,6 @@ fn array(json: &str, dimension: usize) -> Result<String, ()> {
         }
     }
     Ok(array.finish())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        _ = write!(text, "{byte:02x}");
-        text
-    })
 }
 
 /// A `FROM` item `u(v0, v1, …, n)` of text columns, one per array.
