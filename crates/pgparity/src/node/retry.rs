@@ -9,14 +9,15 @@ use crate::parallel;
 
 /// A standby that is further behind than `max_standby_streaming_delay` cancels at once, and often.
 pub(super) const ATTEMPTS: u32 = 60;
-const DEADLOCK_DETECTED: &str = "40P01";
 
 /// Whether a standby ended a statement or a session. Nothing else gives a reader these errors.
 pub(super) fn is_conflict(error: &Error) -> bool {
     // An error while connecting comes without its code.
     let in_connecting =
         error.kind == Kind::Connection && error.message.contains("conflict with recovery");
-    error.is(sqlstate::SERIALIZATION_FAILURE) || error.is(DEADLOCK_DETECTED) || in_connecting
+    error.is(sqlstate::SERIALIZATION_FAILURE)
+        || error.is(sqlstate::DEADLOCK_DETECTED)
+        || in_connecting
 }
 
 /// Counts the failures of one piece of work.

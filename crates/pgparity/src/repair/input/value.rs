@@ -98,7 +98,9 @@ fn structured(json: &str, kind: ValueKind) -> Result<String, ()> {
         microseconds: u64,
     }
     match kind {
-        ValueKind::Uuid => Ok(hex::encode(serde_json::from_str::<[u8; 16]>(json).map_err(drop)?)),
+        ValueKind::Uuid => Ok(hex::encode(
+            serde_json::from_str::<[u8; 16]>(json).map_err(drop)?,
+        )),
         ValueKind::Time => {
             let Time { microseconds } = serde_json::from_str(json).map_err(drop)?;
             let (s, fraction) = (microseconds / 1_000_000, microseconds % 1_000_000);
@@ -184,7 +186,7 @@ fn reprint(
         values = Sql::list(values),
         arrays = unnested(arrays)
     );
-    let printed = session.transact(Access::Read, &query).map_err(unquoted)?;
+    let printed = session.transact(Access::Read, &query)?;
     for (line, printed) in lines.iter_mut().zip(printed.iter()) {
         let mut next = columns.iter().enumerate().peekable();
         let mut new = String::with_capacity(line.len());
