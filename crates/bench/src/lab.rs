@@ -62,11 +62,15 @@ impl Lab {
     }
 
     pub fn loaded(&self, table: &Table) -> Result<Database<'_>> {
-        self.filled(&table.database(), &table.load())
+        self.filled(&table.database(), |node| table.load(node))
     }
 
-    /// The database of this name, made by running `scripts` on the nodes that lack it.
-    pub fn filled(&self, name: &str, scripts: &[String]) -> Result<Database<'_>> {
+    /// The database of this name, made on each node that lacks it by running that node's scripts.
+    pub fn filled(
+        &self,
+        name: &str,
+        scripts: impl Fn(usize) -> Vec<String> + Sync,
+    ) -> Result<Database<'_>> {
         self.database("postgres").on_each(|node, admin| {
             if admin.holds(&format!(
                 "select true from pg_database where datname = '{name}'"
@@ -79,8 +83,8 @@ impl Lab {
             admin.try_sql("create database loading")?;
             let mut session = self.database("loading").session(node);
             session.try_sql("create extension pg_prewarm; set maintenance_work_mem = '512MB'")?;
-            for script in scripts {
-                session.try_sql(script)?;
+            for script in scripts(node) {
+                session.try_sql(&script)?;
             }
             session.try_sql("vacuum (freeze, analyze)")?;
             drop(session);

@@ -36,6 +36,9 @@ pub struct Args {
     /// Rows in the table [default: 2,000,000; fewer for shapes with large rows]
     #[arg(long)]
     rows: Option<u64>,
+    /// Give each node its rows in a physical order of its own, so that no pages line up
+    #[arg(long)]
+    reorder: bool,
     /// Runs of each command, of which the median counts; a peer runs once
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
     repeats: u64,
@@ -80,7 +83,11 @@ fn main() -> Result<ExitCode> {
     let mut all_right = true;
     for &shape in &args.shape {
         let lab = Lab::start(&args, shape.nodes())?;
-        let table = Table::new(shape, args.rows);
+        let table = Table {
+            shape,
+            rows: args.rows.unwrap_or(shape.usual_rows()),
+            reordered: args.reorder,
+        };
         let database = lab.loaded(&table)?;
         if args.hold {
             database.warm();

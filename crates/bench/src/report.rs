@@ -1,7 +1,6 @@
 //! The Markdown table, printed a line at a time.
 
 use crate::measure::Sample;
-use crate::shape::Shape;
 use crate::work::Bench;
 
 #[derive(Debug, Default)]
@@ -26,13 +25,18 @@ pub fn heading(bench: &Bench) {
         .value("show server_version");
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     println!(
-        "\n### {}: {} rows, PostgreSQL {version}, {cores} cores, median of {}\n",
+        "\n### {}{}: {} rows, PostgreSQL {version}, {cores} cores, median of {}\n",
         bench.table.shape.name(),
+        if bench.table.reordered {
+            ", reordered"
+        } else {
+            ""
+        },
         bench.table.rows,
         bench.args.repeats
     );
     println!("B = {:.3} s", bench.baseline);
-    if bench.table.shape != Shape::Orders {
+    if !bench.table.is_reference() {
         println!("\nTargets are 1.5 times those of the reference table.");
     }
     let peers = &bench.tools[1..];

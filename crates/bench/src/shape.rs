@@ -123,6 +123,8 @@ impl Shape {
 pub struct Table {
     pub shape: Shape,
     pub rows: u64,
+    /// Whether each node holds the rows in a physical order of its own.
+    pub reordered: bool,
 }
 
 fn list(columns: &[Column], part: impl Fn(&Column) -> String) -> String {
@@ -130,18 +132,18 @@ fn list(columns: &[Column], part: impl Fn(&Column) -> String) -> String {
 }
 
 impl Table {
-    pub fn new(shape: Shape, rows: Option<u64>) -> Self {
-        let rows = rows.unwrap_or(shape.usual_rows());
-        Self { shape, rows }
-    }
-
     /// The database that holds it. Shapes that differ only in their number of nodes share one.
     pub fn database(&self) -> String {
         let shape = match self.shape.nodes() {
             2 => self.shape,
             _ => Shape::Orders,
         };
-        format!("{}_{}", shape.name().replace('-', "_"), self.rows)
+        let order = if self.reordered { "_reordered" } else { "" };
+        format!("{}_{}{order}", shape.name().replace('-', "_"), self.rows)
+    }
+
+    pub fn is_reference(&self) -> bool {
+        self.shape == Shape::Orders && !self.reordered
     }
 
     pub fn is_keyed(&self) -> bool {
@@ -156,8 +158,8 @@ impl Table {
         [self.shape.key(), self.shape.payload()].concat()
     }
 
-    /// Scripts that create and fill it.
-    pub fn load(&self) -> Vec<String> {
+    /// Scripts that create and fill it on a node.
+    pub fn load(&self, node: usize) -> Vec<String> {
         let columns = list(&self.columns(), |(name, kind, _)| format!("{name} {kind}"));
         let mut create = format!("create table orders ({columns})");
         if self.shape == Shape::Partitions {
@@ -175,7 +177,11 @@ impl Table {
                 );
             }
         }
-        let mut scripts = vec![create, self.insert(1, self.rows)];
+        let mut fill = self.insert(1, self.rows);
+        if self.reordered && node > 0 {
+            fill += &format!(" order by hashint8extended(g, {node})");
+        }
+        let mut scripts = vec![create, fill];
         if self.is_keyed() {
             let key = self.key_names().join(", ");
             scripts.push(format!("alter table orders add primary key ({key})"));

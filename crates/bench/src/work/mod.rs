@@ -12,7 +12,7 @@ use crate::Args;
 use crate::lab::Lab;
 use crate::measure::Sample;
 use crate::report::Line;
-use crate::shape::{Shape, Table};
+use crate::shape::Table;
 use crate::tool::{Kind, Tool};
 use crate::trial::Trial;
 
@@ -148,7 +148,7 @@ impl Work {
         let shape = bench.table.shape;
         // The targets are for tables of the usual size.
         if let Some((target, goal)) = self.aims.filter(|_| bench.table.rows == shape.usual_rows()) {
-            let allowance = if shape == Shape::Orders { 1.0 } else { 1.5 };
+            let allowance = if bench.table.is_reference() { 1.0 } else { 1.5 };
             (line.target, line.goal) = (Some(target * allowance), Some(goal * allowance));
         }
         for peer in &bench.tools[1..] {

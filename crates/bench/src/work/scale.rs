@@ -65,8 +65,8 @@ fn small_tables(bench: &Bench, count: u64) -> Result<Line> {
              insert into t{n} select g, g * {n}, 'note ' || g from generate_series(1, 20) g"
         )
     };
-    let scripts = Vec::from_iter((0..count).map(create));
-    let database = bench.lab.filled(&format!("tables_{count}"), &scripts)?;
+    let scripts = |_| (0..count).map(create).collect();
+    let database = bench.lab.filled(&format!("tables_{count}"), scripts)?;
     let trial = Trial::new(bench.args, bench.ours(), bench.table, database)?;
 
     let script = trial.dir().join("count.sql");
