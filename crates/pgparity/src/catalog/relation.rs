@@ -131,6 +131,20 @@ impl Relation {
         )
     }
 
+    /// Whether planning and starting a statement are a large part of its time.
+    pub fn has_many_partitions(&self) -> bool {
+        self.partitions > 64
+    }
+
+    /// Rows of the relation, for a `FROM` clause, such that the planner does not copy what is
+    /// computed from them into the plan of each of many partitions.
+    pub fn fenced(&self, rows: Sql) -> Sql {
+        match self.has_many_partitions() {
+            true => sql!("(select * from {rows} t offset 0)", rows),
+            false => rows,
+        }
+    }
+
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|c| c.name == name)
     }

@@ -1,17 +1,17 @@
 //! The first pass: one digest per bucket of keys.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 
+use super::blocks::{self, Savings};
 use super::{Lanes, Source};
 use crate::catalog::Table;
 use crate::context::{Context, Unit};
 use crate::digest::{Digest, all_equal};
 use crate::error::Result;
-use crate::node::{Columns, Session};
+use crate::node::Columns;
 use crate::sql;
 use crate::sql::Sql;
 
@@ -24,8 +24,8 @@ const FEWEST_BUCKETS: u64 = 1024;
 /// is cheaper than listing them.
 const REFINE_ABOVE: u64 = 1_000_000;
 
-/// Not a bucket of keys, but the ranges that were equal as wholes. It never differs.
-const EQUAL_RANGES: u32 = u32::MAX;
+/// Not a bucket of keys, but the blocks that were equal as wholes. It never differs.
+const EQUAL_BLOCKS: u32 = u32::MAX;
 
 /// A grouping of rows by the low bits of their key's hash.
 #[derive(Serialize, Deserialize)]
@@ -79,6 +79,24 @@ pub struct Digests {
     nodes: usize,
     done: BTreeSet<u64>,
     buckets: HashMap<u32, Vec<Digest>>,
+    #[serde(default)]
+    left: Left,
+}
+
+/// The parts of the table that can still hold a difference.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Left(BTreeMap<u64, Vec<u32>>);
+
+impl Left {
+    /// The blocks of a range that can; `None` stands for all of it.
+    pub fn of(&self, range: u64) -> Option<&[u32]> {
+        self.0.get(&range).map(Vec::as_slice)
+    }
+
+    pub fn ranges(&self, source: &Source) -> Vec<u64> {
+        let is_left = |range: &u64| self.of(*range).is_none_or(|blocks| !blocks.is_empty());
+        (0..source.cut.ranges()).filter(is_left).collect()
+    }
 }
 
 /// Adds the ranges that `totals` lacks. A range counts on all nodes or on none, so that a pass that
@@ -95,59 +113,62 @@ pub fn digest(
         None => sql!("true"),
     };
     let bucket = bucket_of(source, totals.grouping.mask);
-    let todo: Vec<_> = (0..source.cut.ranges())
-        .filter(|range| !totals.done.contains(range))
-        .collect();
+    let earlier = totals.left.clone();
+    let mut todo = earlier.ranges(source);
+    todo.retain(|range| !totals.done.contains(range));
     let label = format!("scanning {}", source.table.name);
     let step = cx.progress.start(label, Unit::Rows, source.rows());
-    step.set(source.rows_in_range() * totals.done.len() as u64);
-    let lined_up = AtomicBool::new(totals.grouping.within.is_none() && source.cut.may_line_up());
+    step.set(source.rows_in_range() * (source.cut.ranges() - todo.len() as u64));
+    let (is_first, savings) = (totals.grouping.within.is_none(), Savings::default());
     let totals = Mutex::new(totals);
     lanes.each_range(&todo, |sessions, range| {
-        let mut ask = |query: &dyn Fn(usize, &Sql) -> Sql| {
-            for (node, session) in sessions.iter_mut().enumerate() {
-                let rows = sql!(
-                    "{rows} where {condition}",
-                    rows = source.range(node, range),
-                    condition
-                );
-                session.send(&query(node, &rows), &[])?;
-            }
-            sessions
-                .iter_mut()
-                .map(Session::receive)
-                .collect::<Result<Vec<_>>>()
-        };
-        // Grouping is a sixth of the time, and a range that is the same everywhere needs none.
+        let tries = is_first && source.cut.blocks_in(range) > 0 && savings.justify_trying();
+        let cancelled = tries.then(|| blocks::cancel(sessions, source, range, &savings));
+        let cancelled = cancelled.transpose()?;
+        let left = cancelled.as_ref().map(|c| &*c.left).or(earlier.of(range));
         let mut answers = Vec::new();
-        if lined_up.load(Ordering::Relaxed) {
-            answers = ask(&|_, rows| ungrouped(&source.row_hash, rows))?;
-            let digests = answers.iter().map(|answer| Digest::read(answer, 1));
-            if !all_equal(&digests.collect::<Result<Vec<_>>>()?) {
-                lined_up.store(false, Ordering::Relaxed);
-                answers.clear();
+        if left.is_none_or(|blocks| !blocks.is_empty()) {
+            for (node, session) in sessions.iter_mut().enumerate() {
+                let rows = source.rows_of(node, range, left);
+                let rows = sql!("{rows} where {condition}", rows, condition);
+                let is_heap = source.table.relations[node].heap;
+                session.send(&grouped(&bucket, &source.row_hash, &rows, is_heap), &[])?;
+            }
+            for session in sessions.iter_mut() {
+                answers.push(read_buckets(&session.receive()?)?);
             }
         }
-        if answers.is_empty() {
-            let relations = &source.table.relations;
-            answers =
-                ask(&|node, rows| grouped(&bucket, &source.row_hash, rows, relations[node].heap))?;
+        let agree = all_equal(&answers);
+        if agree && !tries {
+            savings.count(1, 0);
         }
+        let rows = answers.iter().map(|all| all.iter().map(|b| b.1.rows).sum());
+        let most_rows = (rows.chain(cancelled.as_ref().map(|c| c.most_rows))).max();
+
         let mut totals = totals.lock().expect("no panic holds the lock");
-        let most = totals.add(range, &answers)?;
+        totals.done.insert(range);
+        let left = if agree { Some(&[][..]) } else { left };
+        totals
+            .left
+            .0
+            .extend(left.map(|left| (range, left.to_vec())));
+        for node in 0..sessions.len() {
+            let equal = cancelled.as_ref().map(|c| (EQUAL_BLOCKS, c.equal));
+            let grouped = answers.get(node).into_iter().flatten().copied();
+            totals.add(node, grouped.chain(equal));
+        }
         added(&totals);
         step.add(source.rows_in_range());
-        Ok(most)
+        Ok(most_rows.unwrap_or(0))
     })
 }
 
-fn ungrouped(hash: &Sql, rows: &Sql) -> Sql {
-    sql!(
-        "select {bucket}, pg_catalog.count(*), pg_catalog.sum({hash}) from {rows}",
-        bucket = EQUAL_RANGES,
-        hash,
-        rows
-    )
+/// Each bucket's number and digest, in order.
+fn read_buckets(answer: &pq::Rows) -> Result<Vec<(u32, Digest)>> {
+    let bucket = |row: pq::Row| Ok((row.parse(0)?, Digest::read(&row, 1)?));
+    let mut buckets: Vec<_> = answer.iter().map(bucket).collect::<Result<_>>()?;
+    buckets.sort_unstable_by_key(|bucket| bucket.0);
+    Ok(buckets)
 }
 
 /// The query for each bucket's number, count and sum.
@@ -169,30 +190,21 @@ fn grouped(bucket: &Sql, hash: &Sql, rows: &Sql, is_heap: bool) -> Sql {
 }
 
 impl Digests {
-    pub fn new(grouping: Buckets, nodes: usize) -> Self {
+    pub fn new(grouping: Buckets, nodes: usize, left: Left) -> Self {
         Self {
             grouping,
             nodes,
             done: BTreeSet::new(),
             buckets: HashMap::new(),
+            left,
         }
     }
 
-    /// Adds each node's digests of a range, and returns the most rows that any had there.
-    fn add(&mut self, range: u64, answers: &[pq::Rows]) -> Result<u64> {
-        let mut most = 0;
-        for (node, answer) in answers.iter().enumerate() {
-            let mut rows = 0;
-            for row in answer.iter() {
-                let digests = self.buckets.entry(row.parse(0)?);
-                let digest = Digest::read(&row, 1)?;
-                digests.or_insert_with(|| vec![Digest::default(); self.nodes])[node] += digest;
-                rows += digest.rows;
-            }
-            most = most.max(rows);
+    fn add(&mut self, node: usize, buckets: impl Iterator<Item = (u32, Digest)>) {
+        for (number, digest) in buckets {
+            let digests = self.buckets.entry(number);
+            digests.or_insert_with(|| vec![Digest::default(); self.nodes])[node] += digest;
         }
-        self.done.insert(range);
-        Ok(most)
     }
 
     pub fn ranges_done(&self) -> u64 {
@@ -242,6 +254,7 @@ impl Digests {
             mask: *mask,
             dense,
             buckets,
+            left: self.left.clone(),
         }
     }
 }
@@ -252,6 +265,8 @@ pub struct Differing {
     /// Whether most buckets differ, so that the number of differing rows may be any.
     pub dense: bool,
     pub buckets: Vec<Bucket>,
+    /// Where their rows are.
+    pub left: Left,
 }
 
 pub struct Bucket {

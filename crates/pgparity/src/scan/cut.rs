@@ -1,5 +1,7 @@
 //! Cutting a table into ranges that together hold every row.
 
+use std::num::NonZeroU64;
+
 use serde::{Deserialize, Serialize};
 
 use super::Scan;
@@ -18,6 +20,10 @@ const LARGEST_RANGE: u64 = 256 << 20;
 /// Each range opens and plans every partition, which must be outweighed by so many bytes to read.
 const COST_OF_A_PARTITION: u64 = 256 << 10;
 
+/// A block is large enough to outweigh starting on it, and a range has not too many.
+const SMALLEST_BLOCK: u64 = 4;
+const MOST_BLOCKS_A_RANGE: u64 = 2048;
+
 /// Under a limit on the rate, about so many ranges are read each second, up to a number.
 const RANGES_A_SECOND: u64 = 10;
 const MOST_PACED_RANGES: u64 = 20_000;
@@ -32,7 +38,13 @@ const MOST_SAMPLED_ROWS: f64 = 200_000.0;
 pub enum Cut {
     /// Range `i` is the same fraction of each node's pages, and of each partition's. The last range
     /// has no end.
-    Pages { ranges: u64, pages: Vec<u64> },
+    Pages {
+        ranges: u64,
+        pages: Vec<u64>,
+        /// The pages in a block, if the nodes' pages line up.
+        #[serde(default)]
+        block: Option<NonZeroU64>,
+    },
     /// The key that starts each range but the first. All nodes then read a row at the same moment, so
     /// however long the scan takes, only rows in flight differ.
     Keys {
@@ -46,7 +58,7 @@ impl Cut {
     pub fn new(sessions: &mut [Session], scan: &Scan, connections: usize) -> Result<Self> {
         let relations = &scan.table.relations;
         let most = |size: fn(&Relation) -> u64| relations.iter().map(size).max().unwrap_or(0);
-        let (bytes, connections) = (most(|r| r.bytes), connections as u64);
+        let (bytes, connections) = (most(|r| r.bytes + r.toast_bytes), connections as u64);
         let even_share = bytes.div_ceil(LARGEST_RANGE).next_multiple_of(connections);
         let smallest = SMALLEST_RANGE.max(most(|r| r.partitions) * COST_OF_A_PARTITION);
         let for_speed = even_share.max(2 * connections).min(bytes / smallest);
@@ -64,11 +76,32 @@ impl Cut {
             return Ok(Self::Keys { columns, bounds });
         }
         let ranges = match scan.is_of_heaps() {
-            true => for_speed.max(for_rate.min(most(|r| r.pages))).max(1),
+            true => for_speed.max(for_rate).min(most(|r| r.pages)).max(1),
             false => 1,
         };
         let pages = relations.iter().map(|r| r.pages).collect();
-        Ok(Self::Pages { ranges, pages })
+        Ok(Self::Pages {
+            ranges,
+            pages,
+            block: None,
+        })
+    }
+
+    /// The same cut for nodes whose pages line up, if blocks could pay. With a condition on the rows,
+    /// the planner might read an index for each block.
+    pub fn in_blocks(&self, scan: &Scan) -> Option<Self> {
+        let Self::Pages { ranges, pages, .. } = self else {
+            return None;
+        };
+        let suits = |r: &Relation| !r.has_many_partitions() && r.toast_bytes < r.bytes;
+        let is_whole = scan.filter.is_none() && scan.conditions.iter().all(Vec::is_empty);
+        let most = pages.iter().copied().max()?;
+        let block = (most / ranges / MOST_BLOCKS_A_RANGE).max(SMALLEST_BLOCK);
+        (*ranges > 1 && is_whole && scan.table.relations.iter().all(suits)).then(|| Self::Pages {
+            ranges: *ranges,
+            pages: vec![most; pages.len()],
+            block: NonZeroU64::new(block),
+        })
     }
 
     pub fn ranges(&self) -> u64 {
@@ -78,19 +111,58 @@ impl Cut {
         }
     }
 
-    /// Whether a range is likely to hold the same rows on every node. Ranges of pages do on a
-    /// standby, after an upgrade in place, and where rows are only ever appended.
-    pub fn may_line_up(&self) -> bool {
+    /// The number of blocks in a range; none where ranges do not line up.
+    pub fn blocks_in(&self, range: u64) -> u32 {
         match self {
-            Self::Pages { ranges, pages } => *ranges > 1 && all_equal(pages),
-            Self::Keys { .. } => true,
+            Self::Pages { block: None, .. } => 0,
+            Self::Pages {
+                block: Some(block), ..
+            } => {
+                let pages = self.first_page(0, range + 1) - self.first_page(0, range);
+                pages.div_ceil(block.get()).max(1) as u32
+            }
+            Self::Keys { .. } => 1,
+        }
+    }
+
+    /// The first page of a block and the page after its last, unless the ranges are of keys.
+    pub fn pages_of(&self, range: u64, at: u32) -> Option<(u64, u64)> {
+        let Self::Pages {
+            block: Some(block),
+            ranges,
+            ..
+        } = self
+        else {
+            return None;
+        };
+        let first = self.first_page(0, range) + u64::from(at) * block.get();
+        let end = match (at + 1 < self.blocks_in(range), range + 1 < *ranges) {
+            (true, _) => first + block.get(),
+            (false, true) => self.first_page(0, range + 1),
+            (false, false) => u32::MAX.into(),
+        };
+        Some((first, end))
+    }
+
+    fn first_page(&self, node: usize, range: u64) -> u64 {
+        match self {
+            Self::Pages { ranges, pages, .. } => pages[node] * range / ranges,
+            Self::Keys { .. } => 0,
         }
     }
 
     /// Whether it can cut the table, as one from a file may not.
     pub fn fits(&self, scan: &Scan) -> bool {
         match self {
-            Self::Pages { ranges, pages } => *ranges > 0 && pages.len() == scan.table.nodes.len(),
+            Self::Pages {
+                ranges,
+                pages,
+                block,
+            } => {
+                *ranges > 0
+                    && pages.len() == scan.table.nodes.len()
+                    && (block.is_none() || all_equal(pages))
+            }
             Self::Keys { columns, bounds } => {
                 walkable_key(scan).as_ref() == Some(columns)
                     && bounds.iter().all(|bound| bound.len() == columns.len())
@@ -103,8 +175,8 @@ impl Cut {
         let edge = |operator: &'static str, range: u64| {
             let operator = Sql::trusted(operator);
             let (place, start) = match self {
-                Self::Pages { ranges, pages } => {
-                    let tid = format!("({},0)", pages[node] * range / ranges);
+                Self::Pages { .. } => {
+                    let tid = format!("({},0)", self.first_page(node, range));
                     (sql!("ctid"), sql!("{tid}::pg_catalog.tid", tid))
                 }
                 Self::Keys { columns, bounds } => {

@@ -2,13 +2,14 @@
 //!
 //! Each node groups its rows by a hash of the key and returns one digest per bucket. For the
 //! buckets that differ, a second pass returns each row's key and hash. Neither pass sorts or depends
-//! on a collation.
+//! on a collation. Blocks of rows that are equal on all nodes are left out of both.
 //!
 //! Both passes read ranges of pages under one snapshot or, where that would last too long, slices
 //! with a transaction each: ranges of keys if the index can be trusted, and else of pages. A row that
 //! nobody writes stays in its slice, so it is met exactly once; a row that is written can be missed
 //! or met twice, and at worst becomes a suspect.
 
+mod blocks;
 mod buckets;
 mod cut;
 mod filter;
@@ -32,7 +33,7 @@ use crate::node::Session;
 use crate::sql::Sql;
 use crate::suspect::{Coverage, KeyOf, Keys, Suspects};
 use crate::verdict::Evidence;
-use buckets::{Buckets, Digests};
+use buckets::{Buckets, Digests, Left};
 use cut::Cut;
 use lanes::Lanes;
 use resume::{Bookmark, Plan};
@@ -106,12 +107,9 @@ pub fn locate<T>(
     let (plan, mut digests) = match saved.map_or(Ok(None), |b| b.load(&scan))? {
         Some(saved) => saved,
         None => {
-            let plan = Plan {
-                started: Timestamp::now(),
-                seed: fastrand::u64(..),
-                cut: Cut::new(sessions, &scan, connections)?,
-            };
-            (plan, Digests::new(Buckets::for_table(table), nodes))
+            let plan = plan(sessions, scan, connections)?;
+            let buckets = Buckets::for_table(table);
+            (plan, Digests::new(buckets, nodes, Left::default()))
         }
     };
     let recipe = Recipe::new(table, plan.seed);
@@ -141,6 +139,18 @@ pub fn locate<T>(
     result
 }
 
+fn plan(sessions: &mut [Session], scan: Scan, connections: usize) -> Result<Plan> {
+    let (started, seed) = (Timestamp::now(), fastrand::u64(..));
+    let mut cut = Cut::new(sessions, &scan, connections)?;
+    if let Some(in_blocks) = cut.in_blocks(&scan) {
+        let source = Source::new(scan, &Recipe::new(scan.table, seed), in_blocks);
+        if blocks::line_up(sessions, &source)? {
+            cut = source.cut;
+        }
+    }
+    Ok(Plan { started, seed, cut })
+}
+
 /// From the buckets that differ to the keys that do.
 fn narrow(
     cx: &Context,
@@ -153,7 +163,7 @@ fn narrow(
     let (table, nodes) = (source.table, source.table.nodes.len());
     let mut differing = digests.differing();
     while let Some(finer) = differing.worth_refining() {
-        let mut finer = Digests::new(finer, nodes);
+        let mut finer = Digests::new(finer, nodes, differing.left);
         lanes.retrying(|lanes| buckets::digest(cx, lanes, source, &mut finer, &|_| ()))?;
         differing = finer.differing();
     }

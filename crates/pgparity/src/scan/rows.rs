@@ -7,7 +7,6 @@ use super::buckets::{self, Differing};
 use super::{Lanes, Source};
 use crate::context::{Context, Unit};
 use crate::error::Result;
-
 use crate::sql;
 use crate::sql::{Ident, Sql};
 use crate::suspect::{Hashed, Keys, Matcher, read_in_step};
@@ -80,28 +79,26 @@ pub fn match_some(
         Unit::Rows,
         total,
     );
-    lanes.each_range(
-        &Vec::from_iter(0..source.cut.ranges()),
-        |sessions, range| {
-            for (node, session) in sessions.iter_mut().enumerate() {
-                let query = sql!(
-                    "copy (select {columns} from {rows} where {condition}) to stdout",
-                    columns,
-                    rows = source.range(node, range),
-                    condition,
-                );
-                session.send(&query, &[])?;
-            }
-            _ = read_in_step(sessions, |batch| {
-                let mut matching = matching.lock().expect("no panic holds the lock");
-                batch
-                    .each(|node, row| matching.add(node, row))
-                    .map(ControlFlow::Continue)
-            })?;
-            step.add(total / source.cut.ranges());
-            Ok(0)
-        },
-    )?;
+    let ranges = differing.left.ranges(source);
+    lanes.each_range(&ranges, |sessions, range| {
+        for (node, session) in sessions.iter_mut().enumerate() {
+            let query = sql!(
+                "copy (select {columns} from {rows} where {condition}) to stdout",
+                columns,
+                rows = source.rows_of(node, range, differing.left.of(range)),
+                condition,
+            );
+            session.send(&query, &[])?;
+        }
+        _ = read_in_step(sessions, |batch| {
+            let mut matching = matching.lock().expect("no panic holds the lock");
+            batch
+                .each(|node, row| matching.add(node, row))
+                .map(ControlFlow::Continue)
+        })?;
+        step.add(total / ranges.len() as u64);
+        Ok(0)
+    })?;
 
     let matching = matching.into_inner().expect("no panic holds the lock");
     differing.buckets.drain(..matching.buckets.len());

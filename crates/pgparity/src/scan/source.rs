@@ -7,9 +7,7 @@ use crate::digest::{HEAP_PLANNER, Recipe};
 use crate::name::user_search_path;
 use crate::node::Session;
 use crate::sql;
-use crate::sql::Sql;
-
-const MANY_PARTITIONS: u64 = 64;
+use crate::sql::{ArrayText, Sql};
 
 /// A sample is chosen by the top bits of the key's hash. Buckets take the bottom ones.
 const SAMPLE_BITS: u32 = 30;
@@ -58,15 +56,60 @@ impl<'a> Source<'a> {
         Sql::join(settings, "; ")
     }
 
-    /// One range of one node's rows, as the relation `t`, for a `FROM` clause.
-    pub fn range(&self, node: usize, range: u64) -> Sql {
+    /// One node's rows in a range, or in some of its blocks, as the relation `t` for a `FROM` clause.
+    pub fn rows_of(&self, node: usize, range: u64, blocks: Option<&[u32]>) -> Sql {
+        let listed = blocks.and_then(|all| self.each_block(all.iter().map(|&at| (range, at))));
+        match listed {
+            Some(blocks) => sql!(
+                "{blocks}, lateral (select * from {rows} offset 0) t",
+                blocks,
+                rows = self.in_block(node)
+            ),
+            None => self.within(node, self.cut.conditions(self.table, node, range)),
+        }
+    }
+
+    /// The query for the count and sum of each block, given by its range and its position there.
+    /// Ranges of keys are asked for one at a time.
+    pub fn digests_of(&self, node: usize, blocks: &[(u64, u32)]) -> Sql {
+        let digest = |rows: Sql| {
+            sql!(
+                "select pg_catalog.count(*), pg_catalog.sum({hash}) from {rows}",
+                hash = self.row_hash,
+                rows
+            )
+        };
+        match self.each_block(blocks.iter().copied()) {
+            Some(blocks) => sql!(
+                "select digest.* from {blocks}, lateral ({digest}) digest order by position",
+                blocks,
+                digest = digest(self.in_block(node)),
+            ),
+            None => digest(self.rows_of(node, blocks[0].0, None)),
+        }
+    }
+
+    /// A relation of the blocks' bounds, if they are blocks of pages.
+    fn each_block(&self, blocks: impl Iterator<Item = (u64, u32)>) -> Option<Sql> {
+        let pages = blocks.map(|(range, at)| self.cut.pages_of(range, at));
+        let (firsts, ends): (Vec<_>, Vec<_>) = pages.collect::<Option<_>>()?;
+        let tids = |pages: Vec<u64>| ArrayText::of(pages.iter().map(|page| format!("({page},0)")));
+        Some(sql!(
+            "rows from (pg_catalog.unnest({firsts}::pg_catalog.tid[]), pg_catalog.unnest({ends}::pg_catalog.tid[]))
+             with ordinality pgparity_block(first, next, position)",
+            firsts = tids(firsts),
+            ends = tids(ends),
+        ))
+    }
+
+    fn in_block(&self, node: usize) -> Sql {
+        let bounds = sql!("ctid >= pgparity_block.first and ctid < pgparity_block.next");
+        self.within(node, [bounds].into_iter())
+    }
+
+    fn within(&self, node: usize, bounds: impl Iterator<Item = Sql>) -> Sql {
         let relation = &self.table.relations[node];
-        let conditions = self.scan.conditions[node].iter().cloned();
-        let within = Sql::all(
-            self.cut
-                .conditions(self.table, node, range)
-                .chain(conditions),
-        );
+        let within = Sql::all(bounds.chain(self.scan.conditions[node].iter().cloned()));
         let rows = match self.scan.filter {
             Some(filter) => filter.rows(relation, &within),
             None => sql!(
@@ -75,11 +118,7 @@ impl<'a> Source<'a> {
                 within
             ),
         };
-        // The fence keeps the planner from copying the hashes into every partition's plan.
-        let rows = match relation.partitions > MANY_PARTITIONS {
-            true => sql!("(select * from {rows} t offset 0)", rows),
-            false => rows,
-        };
+        let rows = relation.fenced(rows);
         let Some(percent) = self.scan.sample else {
             return sql!("{rows} t", rows);
         };

@@ -1,5 +1,6 @@
 //! `table-diff`, through the real binary, against what plain SQL says.
 
+mod blocks;
 mod cases;
 mod columns;
 mod corpus;
