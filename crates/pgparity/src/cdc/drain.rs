@@ -53,6 +53,7 @@ impl Drain<'_> {
                 let (old, new) = (checkpoint.since(slot.restart()), target.since(checkpoint));
                 if new > 0 && Shortcuts::new(&self.cx.settings).should_skip(old, new, &trees) {
                     let size = text::bytes(old + new);
+                    self.restore_publication()?;
                     self.skip(&format!(
                         "hashing it again is cheaper than decoding {size} of WAL"
                     ))?
@@ -130,12 +131,12 @@ impl Drain<'_> {
     /// Starts afresh after a gap, with a new slot if the old one is of no use.
     fn recover(&mut self, reason: &str) -> Result<Lsn> {
         let state = &self.state()?;
+        self.restore_publication()?;
         if !state
             .slot
             .as_ref()
             .is_some_and(|slot| slot.here && slot.usable)
         {
-            self.restore_publication()?;
             slot::create(self.cx, self.session, self.store, state, self.deadline)?;
         }
         self.skip(reason)
@@ -143,7 +144,6 @@ impl Drain<'_> {
 
     /// Marks every tree stale and moves the checkpoint to now.
     fn skip(&mut self, reason: &str) -> Result<Lsn> {
-        self.restore_publication()?;
         let position = marker::emit(self.session)?;
         marks::skip_to(self.session, self.store, position, reason)?;
         Ok(position)

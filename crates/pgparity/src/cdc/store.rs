@@ -16,7 +16,7 @@ use crate::sql;
 use crate::sql::{Ident, Sql};
 
 /// The version of all that is stored on a node, the row hash included.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Every relation of ours has a name that starts so.
 pub const PREFIX: &str = "pgparity_";
@@ -68,6 +68,17 @@ impl Store {
     /// The record of the tree whose leaves are `relation("leaves_<id>")`.
     pub fn tree<T: DeserializeOwned>(&self, session: &mut Session, id: &str) -> Result<Option<T>> {
         Ok(comments(session, &self.schema, &format!("leaves_{id}"))?.pop())
+    }
+
+    /// Whether a table in our schema has the name of one of ours. The schema may be the user's too.
+    pub fn owns(table: &str) -> bool {
+        let is_id = |id: &str| id.len() == 16 && id.bytes().all(|b| b.is_ascii_hexdigit());
+        table
+            .strip_prefix(PREFIX)
+            .is_some_and(|rest| match rest.split_once('_') {
+                Some(("leaves" | "groups", id)) => is_id(id),
+                _ => matches!(rest, "state" | "marks"),
+            })
     }
 
     /// One of our relations.
@@ -145,25 +156,26 @@ impl Store {
     /// Removes the slot, the publication and the tables, even those whose records are damaged.
     pub fn remove(&self, cx: &Context, session: &mut Session, deadline: Deadline) -> Result<()> {
         let _turn = slot::remove(cx, session, self, deadline)?;
-        let tables = sql!(
-            "select string_agg(oid::regclass::text, ', ') from pg_class
-             where relnamespace = (select oid from pg_namespace where nspname = {schema})
-               and relkind = 'r' and relname ~ {ours}",
+        let names = sql!(
+            "select relname from pg_class
+             where relnamespace = (select oid from pg_namespace where nspname = {schema}) and relkind = 'r'",
             schema = self.schema,
-            ours = format!("^{PREFIX}(state|marks|(leaves|groups)_[0-9a-f]{{16}})$"),
         );
-        let Some(tables) = session
-            .transact(Access::Read, &tables)?
-            .optional::<String>(0)?
-        else {
+        let names = session.transact(Access::Read, &names)?;
+        let names = names
+            .iter()
+            .filter_map(|row| row.text(0).map(str::to_owned));
+        let ours = names.filter(|name| Self::owns(name));
+        let tables = Vec::from_iter(ours.map(|name| self.relation(&name[PREFIX.len()..])));
+        if tables.is_empty() {
             return Ok(());
-        };
+        }
         let script = sql!(
             "set local synchronous_commit = local; {patience};
              drop table if exists {tables};
              drop publication if exists {publication}",
             patience = deadline.lock_timeout(),
-            tables = Sql::trusted(tables),
+            tables = Sql::list(&tables),
             publication = Ident(&self.publication),
         );
         session.transact(Access::Write, &script)?;

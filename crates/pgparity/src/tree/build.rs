@@ -2,7 +2,8 @@
 //! snapshot.
 //!
 //! Following the key's index costs least while the heap is in key order. Otherwise each row is a
-//! jump to another page, and it is cheaper to read the heap through and look each row's leaf up.
+//! jump to another page, and it is cheaper to read the heap through and look each row's leaf up. So it
+//! is with many partitions, all of which the server visits for each leaf.
 
 use super::layout::{self, HEAD_TAG, Layout, numbered};
 use crate::context::{Context, Unit};
@@ -12,19 +13,8 @@ use crate::node::{Columns, Session, copy};
 use crate::sql;
 use crate::sql::Sql;
 
-/// The server searches an array by halves only if its elements are of one width.
-const FIXED_WIDTH: [&str; 7] = [
-    "smallint",
-    "integer",
-    "bigint",
-    "uuid",
-    "date",
-    "timestamp without time zone",
-    "timestamp with time zone",
-];
-
 /// Past this size, the array of first keys would take too much of the server's memory.
-const LARGEST_HEAP_PASS: u64 = 16 << 30;
+const LARGEST_FOR_AN_ARRAY: u64 = 16 << 30;
 
 /// Why every row is being hashed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,12 +35,13 @@ pub fn rebuild(
 ) -> Result<u64> {
     empty(session, layout)?;
     let label = format!("hashing {} on {}", layout.tree.name, session.name());
-    let can_search =
-        matches!(layout.key.as_slice(), [key] if FIXED_WIDTH.contains(&key.base_type.as_str()));
+    // The server searches an array by halves only if its elements are of one width.
+    let fits_array = layout.extremes().is_some() && bytes <= LARGEST_FOR_AN_ARRAY;
     let (in_index, in_heap);
-    if can_search
-        && bytes <= LARGEST_HEAP_PASS
-        && (occasion == Occasion::Churn || is_shuffled(session, layout)?)
+    if fits_array
+        && (occasion == Occasion::Churn
+            || layout.relation.has_many_partitions()
+            || is_shuffled(session, layout)?)
     {
         let _step = cx.progress.start(label, Unit::Tables, 1);
         in_heap = from_heap(session, layout)?;
@@ -59,17 +50,15 @@ pub fn rebuild(
             Occasion::Churn => in_heap,
         };
     } else {
-        let count = sql!(
-            "{planner}; select count(*) from {source}",
-            planner = Sql::trusted(HEAP_PLANNER),
-            source = layout.source
-        );
-        in_heap = session.script(&count)?.parse(0)?;
-        let step = cx.progress.start(label, Unit::Rows, in_heap);
-        start_from_index(session, layout)?;
+        let step = cx.progress.start(label, Unit::Rows, layout.relation.rows);
+        start_from_index(session, layout, fits_array)?;
+        let mut counted = None;
         while let Some(row) = session.copy_row()? {
-            step.add(copy::line(&row)?.parse().unwrap_or(0));
+            let mut counts = copy::fields(copy::line(&row)?).map(|count| count.parse().ok());
+            step.add(counts.next().flatten().unwrap_or(0));
+            counted = counts.next().flatten();
         }
+        in_heap = counted.ok_or_else(|| Error::database("the server sent no count of the rows"))?;
         in_index = step.done();
     }
     if in_index != in_heap {
@@ -103,27 +92,54 @@ fn is_shuffled(session: &mut Session, layout: &Layout) -> Result<bool> {
     Ok(session.script(&query)?.flag(0))
 }
 
-/// Starts the statement that fills the leaves in key order, and sends each one's number of rows.
-fn start_from_index(session: &mut Session, layout: &Layout) -> Result<()> {
+/// Starts the statement that fills the leaves in key order. For each, it sends its number of rows
+/// and the heap's.
+fn start_from_index(session: &mut Session, layout: &Layout, fits_array: bool) -> Result<()> {
     let (tree, source) = (&layout.tree, &layout.source);
     // First keys are picked from the heap: after many writes an index-only scan visits it anyway.
     let hash = layout.key_hash(|i| layout.row_key(i));
+    let row_key = layout.list(|i| layout.typed(i, &layout.row_key(i)));
+    let starts_leaf = layout.starts_leaf(&hash);
+    // An array lets one pass both count the rows and pick the keys.
+    let (picked, starts) = match fits_array {
+        true => (
+            sql!(
+                "array_agg({row_key}) filter (where {starts_leaf})",
+                row_key,
+                starts_leaf
+            ),
+            sql!(
+                "select {hash}, k0 from heap, unnest(keys) k0",
+                hash = layout.key_hash(|_| sql!("k0"))
+            ),
+        ),
+        false => (
+            sql!("null"),
+            sql!(
+                "select {hash}, {row_key} from {source} t where {starts_leaf}",
+                hash,
+                row_key,
+                source,
+                starts_leaf
+            ),
+        ),
+    };
     session.script(&sql!(
         "{planner}; set local enable_indexonlyscan = off;
          copy (
+             with heap(rows, keys) as materialized (select count(*), {picked} from {source} t)
              insert into {leaves} (tag, grp, rows, sum, {key})
              select b.tag, {group}, digest.rows, digest.sum, {lo}
              from (select tag, tag <> {head} as has_lo, {starts_as_lo},
                           lead(tag) over along is not null as has_hi, {next_as_hi}
-                   from (select {hash} as tag, {row_key} from {source} t where {starts_leaf}
-                         union all
-                         select {head}, {no_key}
-                         offset 0) starts(tag, {key})
+                   from ({starts} union all select {head}, {no_key} offset 0) starts(tag, {key})
                    window along as (order by {order})) b,
                   lateral {digest} digest
-             returning rows
+             returning rows, (select rows from heap)
          ) to stdout",
         planner = layout.planner,
+        picked,
+        starts,
         leaves = tree.leaves,
         key = layout.list(|i| sql!("k{i}", i)),
         group = layout::group_of(&sql!("b.tag")),
@@ -131,10 +147,7 @@ fn start_from_index(session: &mut Session, layout: &Layout) -> Result<()> {
         head = HEAD_TAG,
         starts_as_lo = layout.list(|i| sql!("k{i} as lo{i}", i)),
         next_as_hi = layout.list(|i| sql!("lead(k{i}) over along as hi{i}", i)),
-        hash,
-        row_key = layout.list(|i| layout.typed(i, &layout.row_key(i))),
         source,
-        starts_leaf = layout::starts_leaf(&hash),
         no_key = layout.list(|i| layout.typed(i, &sql!("null"))),
         order = layout.list(|i| sql!("k{i} nulls first", i)),
         digest = layout.digest_of_range(),
@@ -155,7 +168,7 @@ fn from_heap(session: &mut Session, layout: &Layout) -> Result<u64> {
              select array(select {key} from {source} t where {starts_leaf} order by 1) as keys),
          digests as (
              select leaf, count(*) as rows, sum(hash) as sum
-             from (select width_bucket({key}, (select keys from starts)), {hash} from {source} t offset 0) hashed(leaf, hash)
+             from (select width_bucket({key}, (select keys from starts)), {hash} from {fenced} t offset 0) hashed(leaf, hash)
              group by leaf)
          insert into {leaves} (tag, grp, rows, sum, k0)
          select {tag}, {group}, rows, sum, k0
@@ -167,7 +180,8 @@ fn from_heap(session: &mut Session, layout: &Layout) -> Result<u64> {
         planner = Sql::trusted(HEAP_PLANNER),
         key = layout.typed(0, &layout.row_key(0)),
         source = layout.source,
-        starts_leaf = layout::starts_leaf(&layout.key_hash(|i| layout.row_key(i))),
+        fenced = layout.relation.fenced(layout.source.clone()),
+        starts_leaf = layout.starts_leaf(&layout.key_hash(|i| layout.row_key(i))),
         hash = layout.recipe.row_hash(),
         leaves = layout.tree.leaves,
         tag,

@@ -13,12 +13,22 @@ use crate::digest::Recipe;
 use crate::sql;
 use crate::sql::{Ident, Sql};
 
-/// The mean size of a leaf, a power of two. Larger ones make a change dearer, smaller ones a build.
-pub const LEAF_ROWS: u64 = 64;
 pub const GROUPS: u64 = 4096;
 
 /// A leaf's tag is the hash of its first key. No such hash is odd.
 pub const HEAD_TAG: u64 = 1;
+
+/// The types of one width, each with its least and greatest value.
+#[rustfmt::skip]
+const FIXED_WIDTH: [(&str, &str, &str); 7] = [
+    ("smallint", "-32768", "32767"),
+    ("integer", "-2147483648", "2147483647"),
+    ("bigint", "-9223372036854775808", "9223372036854775807"),
+    ("uuid", "00000000000000000000000000000000", "ffffffffffffffffffffffffffffffff"),
+    ("date", "-infinity", "infinity"),
+    ("timestamp without time zone", "-infinity", "infinity"),
+    ("timestamp with time zone", "-infinity", "infinity"),
+];
 
 /// Plans that follow the key's index, whatever the statistics say.
 const PLANNER: &str = "set local enable_seqscan = off; set local enable_bitmapscan = off;
@@ -30,17 +40,15 @@ const PLANNER: &str = "set local enable_seqscan = off; set local enable_bitmapsc
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub tree: Tree,
+    pub relation: Relation,
     pub source: Sql,
     /// The settings for reading `source` by ranges of keys.
     pub planner: Sql,
     /// In the order of the node's index.
     pub key: Vec<KeyPart>,
     pub recipe: Recipe,
-}
-
-/// Whether a key with this hash starts a leaf.
-pub fn starts_leaf(hash: &Sql) -> Sql {
-    sql!("(({hash}) & {mask}) = 0", hash, mask = LEAF_ROWS as i64 - 1)
+    /// The mean number of rows in a leaf: a power of two, and at least two.
+    pub leaf_rows: u64,
 }
 
 pub fn group_of(tag: &Sql) -> Sql {
@@ -61,7 +69,13 @@ pub fn numbered(alias: &'static str, prefix: &'static str) -> impl Fn(usize) -> 
 
 impl Layout {
     /// `None` if the relation has no usable index on exactly these columns.
-    pub fn new(tree: Tree, relation: &Relation, key: &[String], recipe: Recipe) -> Option<Self> {
+    pub fn new(
+        tree: Tree,
+        relation: &Relation,
+        key: &[String],
+        recipe: Recipe,
+        leaf_rows: u64,
+    ) -> Option<Self> {
         let index = relation.keys.iter().find(|index| {
             index.columns.len() == key.len() && index.columns.iter().all(|c| key.contains(&c.name))
         })?;
@@ -74,11 +88,31 @@ impl Layout {
         let key = index.columns.iter().map(part).collect::<Option<_>>()?;
         Some(Self {
             tree,
+            relation: relation.clone(),
             source: relation.source(),
             planner: Sql::join([Sql::trusted(PLANNER), relation.pruning()], "; "),
             key,
             recipe,
+            leaf_rows,
         })
+    }
+
+    /// Whether a key with this hash starts a leaf.
+    pub fn starts_leaf(&self, hash: &Sql) -> Sql {
+        sql!(
+            "(({hash}) & {mask}) = 0",
+            hash,
+            mask = self.leaf_rows as i64 - 1
+        )
+    }
+
+    /// The least and greatest key, if the key is one column of a type of one width.
+    pub fn extremes(&self) -> Option<[Sql; 2]> {
+        let [key] = self.key.as_slice() else {
+            return None;
+        };
+        let (_, least, greatest) = FIXED_WIDTH.iter().find(|kind| kind.0 == key.base_type)?;
+        Some([least, greatest].map(|value| self.typed(0, &sql!("{value}", value))))
     }
 
     pub fn key_names(&self) -> Vec<String> {
@@ -142,6 +176,17 @@ impl Layout {
             numbered("b", "lo"),
             numbered("b", "hi"),
         );
+        // Each piece is planned for every partition, so one is better than four.
+        if let Some([least, greatest]) = self.extremes() {
+            let within = sql!(
+                "{key} between coalesce(b.lo0, {least}) and coalesce(b.hi0, {greatest})
+                 and {key} is distinct from b.hi0",
+                key = row(0),
+                least,
+                greatest,
+            );
+            return vec![(sql!("true"), within)];
+        }
         let last = self.key.len() - 1;
         let above = |i| self.parts_at(i, row, if i == last { ">=" } else { ">" }, lo);
         let below = |i| self.parts_at(i, row, "<", hi);

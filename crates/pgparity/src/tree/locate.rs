@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use super::layout::{self, GROUPS, Layout};
+use super::layout::{GROUPS, Layout};
 use crate::catalog::Table;
 use crate::cdc::CaughtUp;
 use crate::context::{Context, Unit};
@@ -147,7 +147,7 @@ fn leftover_leaves(
 ) -> Result<Option<Vec<Vec<Leftover>>>> {
     let mut leftovers: Vec<Vec<Leftover>> = sides.iter().map(|_| Vec::new()).collect();
     let rows_per_group = groups.iter().map(|(_, rows)| rows).max().unwrap_or(&0);
-    let at_once = (LEAVES_AT_ONCE * layout::LEAF_ROWS / (rows_per_group + 1)).max(1);
+    let at_once = (LEAVES_AT_ONCE * sides[0].layout.leaf_rows / (rows_per_group + 1)).max(1);
     for chunk in groups.chunks(at_once as usize) {
         for (session, side) in sessions.iter_mut().zip(sides) {
             session.send_script(&sql!(

@@ -19,14 +19,14 @@ pub mod status;
 mod survey;
 mod trees;
 mod verify;
+mod view;
 
-pub use layout::LEAF_ROWS;
 pub use publish::{initialise, remove_all, remove_one};
 pub use refresh::Work;
 pub use trees::{Ready, Trees};
 pub use verify::Verified;
 
-use crate::cdc::{PREFIX, Store};
+use crate::cdc::Store;
 use crate::config::Settings;
 use crate::context::Context;
 use crate::error::Result;
@@ -37,7 +37,7 @@ use record::Record;
 
 /// Whether a relation is one of ours, rather than the user's.
 pub fn is_ours(settings: &Settings, name: &TableName) -> bool {
-    name.schema == settings.mtree.schema && name.table.starts_with(PREFIX)
+    name.schema == settings.mtree.schema && Store::owns(&name.table)
 }
 
 /// Per node, the tables that have a tree there, in order. No transaction may be open.

@@ -70,6 +70,12 @@ pub struct KeyPart {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Built {
     pub recipe: Recipe,
+    #[serde(default = "leaf_rows_of_version_1")]
+    pub leaf_rows: u64,
     pub fingerprint: Fingerprint,
     pub at: jiff::Timestamp,
+}
+
+fn leaf_rows_of_version_1() -> u64 {
+    64
 }

@@ -172,6 +172,7 @@ impl Refresh<'_> {
         (record.tracked.rows, record.tracked.bytes) = (rows, bytes);
         record.built = Some(Built {
             recipe: self.layout.recipe.clone(),
+            leaf_rows: self.layout.leaf_rows,
             fingerprint: now.observed.fingerprint.clone(),
             at: jiff::Timestamp::from_second(facts.parse(0)?).unwrap_or_default(),
         });

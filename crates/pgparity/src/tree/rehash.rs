@@ -23,7 +23,7 @@ pub fn rehash(session: &mut Session, layout: &Layout, marks: &Sql) -> Result<u64
         marks,
         key
     );
-    let is_start = layout::starts_leaf(&layout.key_hash(mark));
+    let is_start = layout.starts_leaf(&layout.key_hash(mark));
     let row_hash = layout.key_hash(row);
     let add_to_groups = sql!(
         "insert into {groups} as g select grp, sum(rows), sum(sum) from change group by grp
@@ -76,7 +76,7 @@ pub fn rehash(session: &mut Session, layout: &Layout, marks: &Sql) -> Result<u64
         row_key = layout.list(|i| layout.typed(i, &row(i))),
         source = layout.source,
         is_row = layout.equal(width, row, mark),
-        row_starts_leaf = layout::starts_leaf(&row_hash),
+        row_starts_leaf = layout.starts_leaf(&row_hash),
         ranges = layout.ranges_of(&dirty),
         digest = layout.digest_of_range(),
     );

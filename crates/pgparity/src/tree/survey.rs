@@ -97,10 +97,9 @@ impl Survey {
         {
             return Need::SetUp("the key was changed".to_owned());
         }
-        if self
-            .built()
-            .is_some_and(|built| built.recipe != layout.recipe)
-        {
+        if self.built().is_some_and(|built| {
+            (&built.recipe, built.leaf_rows) != (&layout.recipe, layout.leaf_rows)
+        }) {
             return Need::SetUp("it hashes rows differently from the other nodes".to_owned());
         }
         match (&self.stale, self.marked_keys) {

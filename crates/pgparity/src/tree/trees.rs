@@ -10,15 +10,13 @@ use super::preflight;
 use super::record::Tree;
 use super::refresh::{Refresh, Work};
 use super::survey::{self, Need, Survey};
-use crate::catalog::Table;
+use super::view::{Purpose, View};
 use crate::cdc::{CaughtUp, Deadline, Drain, Release, Store};
 use crate::compare::{self, Comparison, Method, Request};
 use crate::context::Context;
-use crate::digest::{Digest, Recipe};
 use crate::error::{Error, Result};
 use crate::name::TableName;
 use crate::node::Session;
-use crate::scan::Manners;
 use crate::sql::Sql;
 use crate::{parallel, sql};
 
@@ -39,25 +37,9 @@ pub struct Trees {
 pub struct Ready {
     pub node: String,
     pub rows: u64,
+    pub leaf_rows: u64,
     #[serde(flatten)]
     pub work: Work,
-}
-
-/// Why trees are being brought up to date.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    /// Hash every row, in the way that suits all these nodes.
-    Build,
-    /// The nodes must hash alike.
-    Compare,
-    /// Each node goes on as it was built, since the nodes that it was built with may be absent.
-    Keep,
-}
-
-/// A table and its trees, as the sessions' open snapshots see them.
-pub(super) struct View {
-    pub table: Table,
-    pub nodes: Vec<(Layout, Survey)>,
 }
 
 impl Trees {
@@ -136,6 +118,7 @@ impl Trees {
         let ready = |(node, work): (usize, Work)| Ready {
             node: view.table.nodes[node].clone(),
             rows: view.root(node).rows,
+            leaf_rows: view.nodes[node].0.leaf_rows,
             work,
         };
         Ok(work.into_iter().enumerate().map(ready).collect())
@@ -233,33 +216,7 @@ impl Trees {
         let surveys = parallel::each(sessions.iter_mut().zip(&self.stores), |(session, store)| {
             survey::survey(session, store, &tree)
         })?;
-        let seed = shared_seed(&surveys);
-        let shared = Recipe::new(&table, seed.unwrap_or_else(|| fastrand::u64(..)));
-        let mut nodes = Vec::new();
-        for (node, survey) in surveys.into_iter().enumerate() {
-            let relation = &table.relations[node];
-            let own = (survey.record.as_ref().zip(survey.built()))
-                .filter(|_| purpose == Purpose::Keep && survey.distrust().is_none())
-                .and_then(|(record, built)| {
-                    Layout::new(
-                        tree.clone(),
-                        relation,
-                        &record.tracked.key,
-                        built.recipe.clone(),
-                    )
-                });
-            let layout = own.or_else(|| {
-                Layout::new(tree.clone(), relation, &table.key_names(), shared.clone())
-            });
-            let layout = layout.ok_or_else(|| {
-                Error::input(format!(
-                    "{name} no longer has a key that every node shares, so it cannot have a tree"
-                ))
-                .help("compare it with table-diff, and remove its tree with mtree teardown-table")
-            })?;
-            nodes.push((layout, survey));
-        }
-        Ok(View { table, nodes })
+        View::new(sessions, table, &tree, surveys, purpose)
     }
 
     /// Refreshes the trees until a view shows them fit to compare. Marks that appear after a
@@ -318,6 +275,9 @@ impl Trees {
                     Ok(())
                 },
             )?;
+            // A build has chosen its size of leaf, whatever the statistics say by now.
+            let built = purpose == Purpose::Build && done.iter().all(Option::is_some);
+            let purpose = if built { Purpose::Compare } else { purpose };
             view = self.view(sessions, &name, request, purpose)?;
         }
         Err(Error::database(format!(
@@ -332,58 +292,5 @@ pub(super) fn whole_table() -> Request {
     Request {
         replication: Some(Default::default()),
         ..Request::default()
-    }
-}
-
-/// The seed that most nodes have, so that the fewest are rebuilt; of equals, the least.
-fn shared_seed(surveys: &[Survey]) -> Option<u64> {
-    let seeds: Vec<_> = surveys
-        .iter()
-        .filter_map(|survey| Some(survey.built()?.recipe.seed))
-        .collect();
-    let popularity = |seed: &u64| {
-        (
-            seeds.iter().filter(|other| *other == seed).count(),
-            std::cmp::Reverse(*seed),
-        )
-    };
-    seeds.iter().copied().max_by_key(popularity)
-}
-
-impl View {
-    fn reason_to_scan(&self, request: &Request) -> Option<&'static str> {
-        let is_stale = |(layout, survey): &(Layout, Survey)| {
-            matches!(survey.need(layout), Need::Rebuild(_) | Need::SetUp(_))
-        };
-        if self.table.is_narrowed() {
-            Some("replication leaves out part of it")
-        } else if self.table.relations.iter().any(|relation| !relation.heap) {
-            Some("its rows are no longer in the server's own heap")
-        } else if request.manners != Manners::default() && self.nodes.iter().any(is_stale) {
-            Some("its tree needs a rebuild, which cannot be throttled; mtree update does that")
-        } else {
-            None
-        }
-    }
-
-    fn root(&self, node: usize) -> Digest {
-        self.nodes[node]
-            .1
-            .root
-            .expect("a tree that needs nothing has a root")
-    }
-
-    fn only_as_of(&self) -> Error {
-        let as_of = self
-            .nodes
-            .iter()
-            .filter_map(|(_, survey)| survey.as_of())
-            .min()
-            .unwrap_or_default();
-        Error::database(format!(
-            "the trees of {} agreed as of {as_of}, but --skip-cdc left later changes unread",
-            self.table.name
-        ))
-        .help("run without --skip-cdc to learn whether the tables are identical now")
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::layout::Layout;
 use super::survey::{self, Need};
-use super::trees::{Purpose, Trees, whole_table};
+use super::trees::{Trees, whole_table};
+use super::view::Purpose;
 use super::{build, refresh, rehash};
 use crate::cdc::{Deadline, Drain, Store, marks};
 use crate::compare;

@@ -280,6 +280,6 @@ fn a_standby_is_sent_to_table_diff_and_gets_a_tree_once_promoted() {
 fn a_store_from_a_later_release_is_refused() {
     let [n1, n2] = nodes();
     let cli = built(&n1, &n2, 10);
-    n2.sql(r#"comment on table pgparity.pgparity_state is '{"format_version": 2}'"#);
+    n2.sql(r#"comment on table pgparity.pgparity_state is '{"format_version": 1000}'"#);
     diff(&cli).exits(2).says("written by a later pgparity");
 }

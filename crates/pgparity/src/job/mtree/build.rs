@@ -13,7 +13,7 @@ use crate::job::{Target, Task};
 use crate::name::{self, TableName};
 use crate::node::{Access, Columns, Session};
 use crate::outcome::Outcome;
-use crate::tree::{self, LEAF_ROWS, Trees, preflight};
+use crate::tree::{self, Trees, preflight};
 use crate::verdict::Verdict;
 use crate::{parallel, sql};
 
@@ -164,16 +164,13 @@ impl Task for Build {
         }
         let (built, failure) = result?;
 
-        let most_rows = built
-            .iter()
-            .flat_map(|(_, trees)| trees)
-            .map(|tree| tree.rows)
-            .max()
-            .unwrap_or(0);
+        let trees = || built.iter().flat_map(|(_, trees)| trees);
+        let most_rows = trees().map(|tree| tree.rows).max().unwrap_or(0);
+        let most_leaves = trees().map(|tree| tree.rows / tree.leaf_rows).max();
         let mut outcome =
             maintain::outcome("Built", &built, failure, started).with_summary(json!({
                 "max_rows": most_rows,
-                "num_blocks": most_rows / LEAF_ROWS + 1,
+                "num_blocks": most_leaves.unwrap_or(0) + 1,
                 "block_ranges_provided": false,
             }));
         for (session, _) in sessions

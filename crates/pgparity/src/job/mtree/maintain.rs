@@ -101,8 +101,10 @@ pub(super) fn outcome(
         .iter()
         .map(|(name, trees)| json!({ "table": name.to_string(), "trees": trees }))
         .collect();
+    let trees = tables.iter().flat_map(|(_, trees)| trees);
+    let block_size = trees.map(|tree| tree.leaf_rows).max();
     Outcome::new(failure.map_or(Verdict::Done, Verdict::Unknown), text)
-        .with_summary(json!({ "tables": summaries, "block_size": crate::tree::LEAF_ROWS }))
+        .with_summary(json!({ "tables": summaries, "block_size": block_size.unwrap_or(0) }))
 }
 
 #[derive(
