@@ -6,4 +6,4 @@ mod table;
 
 pub use relation::{Column, KeyColumn, Relation, UniqueKey, describe, describe_all};
 pub use selection::Selection;
-pub use table::{ColumnMismatch, SharedColumn, Table, ValueKind, without_trailing_zeros};
+pub use table::{ColumnMismatch, SharedColumn, Table, ValueKind};

@@ -60,7 +60,6 @@ pub struct Column {
 pub struct UniqueKey {
     /// The index, as SQL.
     pub index: String,
-    pub primary: bool,
     pub columns: Vec<KeyColumn>,
 }
 
@@ -209,7 +208,7 @@ const DESCRIBE: &str = "
             order by a.attnum),
         'keys', array(
             select json_build_object(
-                'index', i.indexrelid::regclass, 'primary', i.indisprimary, 'columns', key.columns)
+                'index', i.indexrelid::regclass, 'columns', key.columns)
             from pg_index i, lateral (
                 select bool_and(coalesce(a.never_null and o.opcdefault and o.opcmethod = 403, false)) as usable,
                        json_agg(json_build_object(

@@ -25,6 +25,8 @@ pub struct Table {
     pub mismatches: Vec<ColumnMismatch>,
     /// Whether the nodes store text in different encodings.
     pub mixed_encodings: bool,
+    /// Whether some nodes are big-endian and others are not.
+    pub mixed_byte_orders: bool,
     /// The oldest node's version, as in `server_version_num`.
     pub oldest_version: u32,
     /// The positions in `columns` whose values no output may show.
@@ -105,7 +107,7 @@ impl ValueKind {
 }
 
 /// `1.50` as `1.5`, and `3.00` as `3`.
-pub fn without_trailing_zeros(number: &str) -> &str {
+fn without_trailing_zeros(number: &str) -> &str {
     match number.contains('.') {
         true => number.trim_end_matches('0').trim_end_matches('.'),
         false => number,
@@ -135,7 +137,7 @@ impl Table {
         let chosen = selection.resolve(&relations)?;
         let (columns, mismatches) = match_columns(&relations);
         let had_columns = !(columns.is_empty() && mismatches.is_empty());
-        let encoding = &sessions[0].server.encoding;
+        let first = &sessions[0].server;
         let mut table = Self {
             name,
             nodes: sessions.iter().map(|s| s.name().to_owned()).collect(),
@@ -143,7 +145,10 @@ impl Table {
             columns,
             key: Vec::new(),
             mismatches,
-            mixed_encodings: sessions.iter().any(|s| s.server.encoding != *encoding),
+            mixed_encodings: sessions.iter().any(|s| s.server.encoding != first.encoding),
+            mixed_byte_orders: sessions
+                .iter()
+                .any(|s| s.server.big_endian != first.big_endian),
             oldest_version: sessions.iter().map(|s| s.server.version).min().unwrap_or(0),
             masked: Vec::new(),
             replication,

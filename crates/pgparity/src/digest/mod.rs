@@ -42,3 +42,6 @@ impl std::ops::AddAssign for Digest {
 pub fn all_equal<T: PartialEq>(answers: &[T]) -> bool {
     answers.windows(2).all(|pair| pair[0] == pair[1])
 }
+
+#[cfg(test)]
+mod tests;

@@ -27,6 +27,10 @@ pub struct Recipe {
     utf8: bool,
     /// Whether every node has a function that hashes `bytea`, as PostgreSQL has from 18 on.
     hashes_bytea: bool,
+    /// Hash all but integers with SHA-256, because the server's own hashes of bytes depend on the
+    /// byte order, and the nodes' differs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    portable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +69,7 @@ impl Recipe {
             key: inputs(&mut table.key.iter().copied()),
             utf8: table.mixed_encodings,
             hashes_bytea: table.oldest_version >= 180000,
+            portable: table.mixed_byte_orders,
         }
     }
 
@@ -169,6 +174,13 @@ impl Recipe {
                 "hashint4extended",
                 sql!("coalesce({value}::pg_catalog.int4, 65536)", value),
             ),
+            kind if self.portable => Term::Hashed(sql!(
+                "coalesce(pg_catalog.textcat('x', pg_catalog.encode(pg_catalog.sha256(pg_catalog.convert_to(
+                     pg_catalog.textcat({null_text}, {text}), 'UTF8')), 'hex'))::pg_catalog.bit(64)::pg_catalog.int8, {null})",
+                null_text,
+                text = printed(&value, kind),
+                null
+            )),
             Uuid => Term::Chained(
                 "uuid_hash_extended",
                 sql!(

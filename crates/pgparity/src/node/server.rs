@@ -18,6 +18,8 @@ pub struct Server {
     /// As in `server_version_num`.
     pub version: u32,
     pub encoding: String,
+    /// Whether its machine keeps a number's highest byte first, which changes its hashes of bytes.
+    pub big_endian: bool,
     pub in_recovery: bool,
     /// Whether `track_commit_timestamp` is on.
     pub commit_timestamps: bool,
@@ -39,6 +41,7 @@ impl Server {
             'started', extract(epoch from pg_catalog.pg_postmaster_start_time())::pg_catalog.text,
             'version', pg_catalog.current_setting('server_version_num')::pg_catalog.int4,
             'encoding', pg_catalog.current_setting('server_encoding'),
+            'big_endian', pg_catalog.hashtext('a') operator(pg_catalog.<>) 1075015857,
             'in_recovery', pg_catalog.pg_is_in_recovery(),
             'commit_timestamps', pg_catalog.current_setting('track_commit_timestamp')::pg_catalog.bool,
             'parallelism', 1 operator(pg_catalog.+) least(

@@ -39,6 +39,7 @@ type Answers = HashMap<TableName, Digested>;
 struct Terms {
     seed: u64,
     mixed_encodings: bool,
+    mixed_byte_orders: bool,
     oldest_version: u32,
 }
 
@@ -57,6 +58,9 @@ pub fn digest(
         mixed_encodings: sessions
             .iter()
             .any(|s| s.server.encoding != sessions[0].server.encoding),
+        mixed_byte_orders: sessions
+            .iter()
+            .any(|s| s.server.big_endian != sessions[0].server.big_endian),
     };
     parallel::each(sessions.iter_mut().enumerate(), |(at, leader)| {
         let next = AtomicUsize::new(0);
@@ -149,6 +153,7 @@ fn digest_batch(
             &Selection::default(),
         )?;
         table.mixed_encodings = terms.mixed_encodings;
+        table.mixed_byte_orders = terms.mixed_byte_orders;
         table.oldest_version = terms.oldest_version;
         statements.push(sql!(
             "select count(*), sum({hash}) from {source} t",
