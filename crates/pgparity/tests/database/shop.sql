@@ -67,6 +67,7 @@ begin atomic delete from scratch where kept = 0; update scratch set kept = kept 
 create function glue(text, text) returns text language sql as 'select $1 || $2';
 create aggregate glued(text) (sfunc = glue, stype = text, initcond = '');
 create operator <+> (leftarg = text, rightarg = text, function = glue);
+create operator <-> (leftarg = text, rightarg = text, function = texteq);
 create cast (mood as size) with inout;
 create text search configuration words (copy = pg_catalog.english);
 
@@ -75,6 +76,7 @@ create server far foreign data wrapper nowhere;
 create foreign table remote (id int) server far options (table_name 'a');
 create function watch() returns event_trigger language plpgsql as $$ begin end $$;
 create event trigger drops on sql_drop execute function watch();
+create event trigger starts on ddl_command_start execute function watch();
 
 create trigger customers_touch before update of name on customers for each row when (old.name is distinct from new.name) execute function touch();
 create trigger orders_touch before update on orders for each row execute function touch();

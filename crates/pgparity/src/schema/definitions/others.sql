@@ -38,12 +38,16 @@ from run, (
     from pg_collation c, to_jsonb(c) j where c.oid >= 16384
     union all
     select 'operator', tableoid, oid, oprnamespace, concat(oprname, '(', format_type(oprleft, null), ', ', format_type(oprright, null), ')'),
-           'FUNCTION = ' || oprcode::oid::regprocedure
+           concat_ws(', ', 'FUNCTION = ' || oprcode::oid::regprocedure,
+               'COMMUTATOR = ' || nullif(oprcom, 0)::regoperator, 'NEGATOR = ' || nullif(oprnegate, 0)::regoperator,
+               'RESTRICT = ' || nullif(oprrest::oid, 0)::regproc, 'JOIN = ' || nullif(oprjoin::oid, 0)::regproc,
+               case when oprcanhash then 'HASHES' end, case when oprcanmerge then 'MERGES' end)
     from pg_operator where oid >= 16384
     union all
-    select 'text search configuration', c.tableoid, c.oid, c.cfgnamespace, c.cfgname::text, (
-        select string_agg(maptokentype || ': ' || mapdict::regdictionary, ', ' order by maptokentype, mapseqno)
-        from pg_ts_config_map where mapcfg = c.oid)
+    select 'text search configuration', c.tableoid, c.oid, c.cfgnamespace, c.cfgname::text, concat_ws(', ',
+        (select 'PARSER = ' || prsname from pg_ts_parser where oid = c.cfgparser),
+        (select string_agg(maptokentype || ': ' || mapdict::regdictionary, ', ' order by maptokentype, mapseqno)
+         from pg_ts_config_map where mapcfg = c.oid))
     from pg_ts_config c where c.oid >= 16384
     union all
     select 'text search dictionary', d.tableoid, d.oid, d.dictnamespace, d.dictname::text,
@@ -57,7 +61,8 @@ from run, (
     where c.oid >= 16384 and not exists (select from pg_depend where classid = c.tableoid and objid = c.oid and deptype = 'i')
     union all
     select 'event trigger', tableoid, oid, 0, evtname::text, concat_ws(' ',
-        'ON', evtevent, 'WHEN TAG IN ' || evttags::text, 'EXECUTE FUNCTION', evtfoid::regprocedure, case evtenabled when 'D' then '-- DISABLED' end)
+        'ON', evtevent, 'WHEN TAG IN ' || evttags::text, 'EXECUTE FUNCTION', evtfoid::regprocedure,
+        case evtenabled when 'D' then '-- DISABLED' when 'R' then '-- ENABLE REPLICA' when 'A' then '-- ENABLE ALWAYS' end)
     from pg_event_trigger
     union all
     -- A server's options say where it is, which each node may have to say in its own way.

@@ -10,7 +10,15 @@ lateral (
             'COMBINEFUNC = ' || nullif(aggcombinefn::oid, 0)::regprocedure,
             'MSFUNC = ' || nullif(aggmtransfn::oid, 0)::regprocedure, 'MINVFUNC = ' || nullif(aggminvtransfn::oid, 0)::regprocedure,
             'MFINALFUNC = ' || nullif(aggmfinalfn::oid, 0)::regprocedure, 'MINITCOND = ' || quote_literal(aggminitval),
-            'SORTOP = ' || nullif(aggsortop, 0)::regoperator)
+            'SORTOP = ' || nullif(aggsortop, 0)::regoperator,
+            'SERIALFUNC = ' || nullif(aggserialfn::oid, 0)::regprocedure, 'DESERIALFUNC = ' || nullif(aggdeserialfn::oid, 0)::regprocedure,
+            'SSPACE = ' || nullif(aggtransspace, 0), 'MSSPACE = ' || nullif(aggmtransspace, 0),
+            case when aggfinalextra then 'FINALFUNC_EXTRA' end, case when aggmfinalextra then 'MFINALFUNC_EXTRA' end,
+            'FINALFUNC_MODIFY = ' || case aggfinalmodify when 's' then 'SHAREABLE' when 'w' then 'READ_WRITE' end,
+            'MFINALFUNC_MODIFY = ' || case aggmfinalmodify when 's' then 'SHAREABLE' when 'w' then 'READ_WRITE' end,
+            'PARALLEL = ' || case p.proparallel when 's' then 'SAFE' when 'r' then 'RESTRICTED' end,
+            case when aggkind <> 'n' then 'ORDERED AFTER ' || aggnumdirectargs || ' ARGUMENTS' end,
+            case when aggkind = 'h' then 'HYPOTHETICAL' end)
         from pg_aggregate where aggfnoid = p.oid) end, null::aclitem[]
     union all
     select 'owner', '', pg_get_userbyid(p.proowner)::text, null
