@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::blocks::{self, Savings};
+use super::cut::Cut;
 use super::{Lanes, Source};
 use crate::catalog::Table;
 use crate::context::{Context, Unit};
@@ -211,9 +212,24 @@ impl Digests {
         self.done.len() as u64
     }
 
-    /// Whether it has a digest for each of so many nodes, as one from a file may not.
-    pub fn is_for(&self, nodes: usize) -> bool {
-        self.nodes == nodes && self.buckets.values().all(|digests| digests.len() == nodes)
+    /// Whether a first pass over so many nodes could have made it, as may not hold for one from a file.
+    pub fn fits(&self, nodes: usize, cut: &Cut) -> bool {
+        let Buckets { mask, within } = &self.grouping;
+        let is_bucket = |(&number, digests): (&u32, &Vec<Digest>)| {
+            (u64::from(number) <= *mask || number == EQUAL_BLOCKS)
+                && digests.len() == nodes
+                && digests.iter().all(|digest| digest.rows < 1 << 48)
+        };
+        let is_left = |(range, blocks): (&u64, &Vec<u32>)| {
+            self.done.contains(range) && blocks.iter().all(|&at| at < cut.blocks_in(*range))
+        };
+        self.nodes == nodes
+            && within.is_none()
+            && *mask < EQUAL_BLOCKS.into()
+            && (mask + 1).is_power_of_two()
+            && self.buckets.iter().all(is_bucket)
+            && self.done.last().is_none_or(|&last| last < cut.ranges())
+            && self.left.0.iter().all(is_left)
     }
 
     /// The number of rows on each node.

@@ -28,6 +28,9 @@ const MOST_BLOCKS_A_RANGE: u64 = 2048;
 const RANGES_A_SECOND: u64 = 10;
 const MOST_PACED_RANGES: u64 = 20_000;
 
+/// Enough for 4 PB.
+const MOST_SAVED_RANGES: u64 = 1 << 24;
+
 /// The sample from which the bounds of key ranges are picked.
 const SAMPLED_BYTES_A_RANGE: u64 = 32 << 10;
 const LEAST_SAMPLED_BYTES: u64 = 8 << 20;
@@ -159,7 +162,8 @@ impl Cut {
                 pages,
                 block,
             } => {
-                *ranges > 0
+                (1..=MOST_SAVED_RANGES).contains(ranges)
+                    && pages.iter().all(|&pages| pages < 1 << 40)
                     && pages.len() == scan.table.nodes.len()
                     && (block.is_none() || all_equal(pages))
             }

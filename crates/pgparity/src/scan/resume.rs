@@ -6,7 +6,9 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use ring::digest;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::Scan;
@@ -16,10 +18,12 @@ use crate::context::Context;
 use crate::digest::Recipe;
 use crate::error::{Error, Result};
 use crate::files::name_part;
+use crate::input;
 use crate::node::Session;
 use crate::sql::Sql;
 
 const FORMAT_VERSION: u64 = 1;
+const MOST_MIB: u64 = 1024;
 
 /// What a kill can lose.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -32,12 +36,43 @@ pub struct Plan {
     pub cut: Cut,
 }
 
+#[derive(Deserialize)]
+struct Versioned {
+    format_version: u64,
+}
+
 #[derive(Serialize, Deserialize)]
-struct Saved<D> {
+struct Saved {
     format_version: u64,
     question: Value,
-    plan: Plan,
-    digests: D,
+    plan: Box<RawValue>,
+    digests: Box<RawValue>,
+    /// Of the plan and the digests, in which one wrong digit could hide a difference.
+    checksum: Option<String>,
+}
+
+impl Saved {
+    fn new(question: &Value, plan: &Plan, digests: &Digests) -> serde_json::Result<Self> {
+        let mut saved = Self {
+            format_version: FORMAT_VERSION,
+            question: question.clone(),
+            plan: to_raw_value(plan)?,
+            digests: to_raw_value(digests)?,
+            checksum: None,
+        };
+        saved.checksum = Some(saved.sum());
+        Ok(saved)
+    }
+
+    /// Spacing does not count.
+    fn sum(&self) -> String {
+        let mut sum = digest::Context::new(&digest::SHA256);
+        let parts = [self.plan.get(), self.digests.get()];
+        for word in parts.into_iter().flat_map(str::split_ascii_whitespace) {
+            sum.update(word.as_bytes());
+        }
+        hex::encode(sum.finish())
+    }
 }
 
 pub struct Bookmark {
@@ -83,28 +118,22 @@ impl Bookmark {
     /// What an earlier scan saved, if it asked the same of the same files.
     pub fn load(&self, scan: &Scan) -> Result<Option<(Plan, Digests)>> {
         let path = self.path.display();
-        let text = match std::fs::read(&self.path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                log::info!(
-                    "there is no {path} to resume from, so the scan starts at the beginning"
-                );
-                return Ok(None);
-            }
-            read => read.map_err(|cause| Error::io("read", &self.path, cause))?,
-        };
-        let unusable = |why: String| {
-            Error::input(format!("cannot resume from {path}: {why}"))
-                .help("remove the file to start again")
-        };
-        let saved: Value = serde_json::from_slice(&text).map_err(|e| unusable(e.to_string()))?;
-        if saved["format_version"] != FORMAT_VERSION {
-            let version = &saved["format_version"];
-            return Err(unusable(format!(
-                "its format is version {version}, not {FORMAT_VERSION}"
+        if !self.path.exists() {
+            log::info!("there is no {path} to resume from, so the scan starts at the beginning");
+            return Ok(None);
+        }
+        let remedy = "remove the file to start again";
+        let text = input::text(&self.path, MOST_MIB).map_err(|e| e.help(remedy))?;
+        let unusable =
+            |why: &str| Error::input(format!("cannot resume from {path}: {why}")).help(remedy);
+        let malformed = |e: serde_json::Error| unusable(&e.to_string());
+        let Versioned { format_version } = serde_json::from_str(&text).map_err(malformed)?;
+        if format_version != FORMAT_VERSION {
+            return Err(unusable(&format!(
+                "its format is version {format_version}, not {FORMAT_VERSION}"
             )));
         }
-        let saved: Saved<Digests> =
-            serde_json::from_value(saved).map_err(|e| unusable(e.to_string()))?;
+        let saved: Saved = serde_json::from_str(&text).map_err(malformed)?;
         let mut asked = self.question.as_object().into_iter().flatten();
         if let Some((what, _)) = asked.find(|(what, now)| saved.question.get(what) != Some(now)) {
             log::warn!(
@@ -112,15 +141,20 @@ impl Bookmark {
             );
             return Ok(None);
         }
-        let ranges = saved.plan.cut.ranges();
-        if !saved.plan.cut.fits(scan) || !saved.digests.is_for(scan.table.nodes.len()) {
-            return Err(unusable("it is damaged".into()));
-        }
-        log::info!(
-            "resuming after {} of {ranges} slices",
-            saved.digests.ranges_done()
-        );
-        Ok(Some((saved.plan, saved.digests)))
+        let is_intact = saved
+            .checksum
+            .as_ref()
+            .is_none_or(|sum| *sum == saved.sum());
+        let plan = serde_json::from_str::<Plan>(saved.plan.get()).ok();
+        let digests = serde_json::from_str::<Digests>(saved.digests.get()).ok();
+        let fits = |(plan, digests): &(Plan, Digests)| {
+            is_intact && plan.cut.fits(scan) && digests.fits(scan.table.nodes.len(), &plan.cut)
+        };
+        let (plan, digests) =
+            (plan.zip(digests).filter(fits)).ok_or_else(|| unusable("it is damaged"))?;
+        let (done, ranges) = (digests.ranges_done(), plan.cut.ranges());
+        log::info!("resuming after {done} of {ranges} slices");
+        Ok(Some((plan, digests)))
     }
 
     pub fn save_if_due(&self, plan: &Plan, digests: &Digests) {
@@ -133,17 +167,15 @@ impl Bookmark {
 
     /// Says whether it worked. A scan that cannot save its place is still worth finishing.
     pub fn save(&self, plan: &Plan, digests: &Digests) -> bool {
-        let saved = Saved {
-            format_version: FORMAT_VERSION,
-            question: self.question.clone(),
-            plan: plan.clone(),
-            digests,
-        };
         let write = || {
             let directory = self.path.parent().unwrap_or(&self.path);
             std::fs::create_dir_all(directory)?;
             let mut file = tempfile::NamedTempFile::with_prefix_in(".pgparity-", directory)?;
-            file.write_all(&serde_json::to_vec(&saved)?)?;
+            file.write_all(&serde_json::to_vec(&Saved::new(
+                &self.question,
+                plan,
+                digests,
+            )?)?)?;
             io::Result::Ok(file.persist(&self.path)?)
         };
         let failed = |cause: &io::Error| log::warn!("{}", Error::io("write", &self.path, cause));
