@@ -16,11 +16,11 @@ pub struct TableName {
     pub table: String,
 }
 
-/// Shows the name so that it can be typed back.
+/// Shows the name so that it can be typed back, also in a list or a skip file.
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (part, end) in [(&self.schema, "."), (&self.table, "")] {
-            match part.contains(|c: char| c == '.' || c == '"' || c.is_whitespace()) {
+            match part.contains(|c: char| ".\",#".contains(c) || c.is_whitespace()) {
                 true => Ident(part).quote(f)?,
                 false => f.write_str(part)?,
             }
@@ -57,21 +57,27 @@ pub fn parse_name(typed: &str) -> Option<(Option<Part>, Part)> {
 }
 
 fn parse_part(text: &str) -> Option<(Part, &str)> {
-    let Some(mut rest) = text.strip_prefix('"') else {
+    let (exact, folded, rest) = if text.starts_with('"') {
+        let (name, rest) = quoted(text, '"')?;
+        (name.clone(), name, rest)
+    } else {
         let (name, rest) = text.split_at(text.find('.').unwrap_or(text.len()));
-        let (exact, folded) = (name.to_owned(), name.to_ascii_lowercase());
-        return (!name.is_empty()).then_some((Part { exact, folded }, rest));
+        (name.to_owned(), name.to_ascii_lowercase(), rest)
     };
-    let mut exact = String::new();
+    (!exact.is_empty()).then_some((Part { exact, folded }, rest))
+}
+
+/// The text between the quotes that start `text`, in which two of them stand for one, and the rest.
+pub fn quoted(text: &str, quote: char) -> Option<(String, &str)> {
+    let (mut inside, mut rest) = (String::new(), text.strip_prefix(quote)?);
     loop {
-        let (piece, after) = rest.split_once('"')?;
-        exact.push_str(piece);
-        let Some(after) = after.strip_prefix('"') else {
-            let folded = exact.clone();
-            return (!exact.is_empty()).then_some((Part { exact, folded }, after));
-        };
-        exact.push('"');
-        rest = after;
+        let (piece, after) = rest.split_once(quote)?;
+        inside.push_str(piece);
+        match after.strip_prefix(quote) {
+            Some(more) => rest = more,
+            None => return Some((inside, after)),
+        }
+        inside.push(quote);
     }
 }
 

@@ -108,18 +108,8 @@ fn tokenize(text: &str) -> Parsed<Vec<Token>> {
     Ok(tokens)
 }
 
-/// The text between the quotes that start `text`, in which two of them stand for one.
 fn quoted(text: &str, quote: char) -> Parsed<(String, &str)> {
-    let (mut inside, mut rest) = (String::new(), &text[1..]);
-    loop {
-        let (piece, after) = (rest.split_once(quote)).ok_or(format!("a {quote} is not closed"))?;
-        inside.push_str(piece);
-        match after.strip_prefix(quote) {
-            Some(more) => rest = more,
-            None => return Ok((inside, after)),
-        }
-        inside.push(quote);
-    }
+    crate::name::quoted(text, quote).ok_or_else(|| format!("a {quote} is not closed"))
 }
 
 impl Parser<'_, '_> {
