@@ -49,6 +49,29 @@ impl Buckets {
             within: None,
         }
     }
+
+    pub fn count(&self) -> u64 {
+        self.mask + 1
+    }
+
+    /// Every bucket, of nodes that hold so many rows.
+    pub fn assumed_to_differ(&self, rows: &[u64]) -> Differing {
+        let (least, most) = (
+            rows.iter().min().unwrap_or(&0),
+            rows.iter().max().unwrap_or(&0),
+        );
+        let bucket = |number| Bucket {
+            number,
+            rows: most / self.count(),
+            certain: ((most - least) / self.count()).max(1),
+        };
+        Differing {
+            mask: self.mask,
+            dense: true,
+            buckets: (0..=self.mask as u32).map(bucket).collect(),
+            left: Left::default(),
+        }
+    }
 }
 
 /// The bucket of a row of `t`.
@@ -289,7 +312,7 @@ pub struct Bucket {
     pub number: u32,
     /// On the node that has most.
     pub rows: u64,
-    /// At least this many rows differ.
+    /// About this many rows differ, at least.
     pub certain: u64,
 }
 

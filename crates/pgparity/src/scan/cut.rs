@@ -97,13 +97,14 @@ impl Cut {
             return None;
         };
         let suits = |r: &Relation| !r.has_many_partitions() && r.toast_bytes < r.bytes;
-        let is_whole = scan.filter.is_none() && scan.conditions.iter().all(Vec::is_empty);
         let most = pages.iter().copied().max()?;
         let block = (most / ranges / MOST_BLOCKS_A_RANGE).max(SMALLEST_BLOCK);
-        (*ranges > 1 && is_whole && scan.table.relations.iter().all(suits)).then(|| Self::Pages {
-            ranges: *ranges,
-            pages: vec![most; pages.len()],
-            block: NonZeroU64::new(block),
+        (*ranges > 1 && scan.is_whole() && scan.table.relations.iter().all(suits)).then(|| {
+            Self::Pages {
+                ranges: *ranges,
+                pages: vec![most; pages.len()],
+                block: NonZeroU64::new(block),
+            }
         })
     }
 

@@ -12,6 +12,7 @@
 mod blocks;
 mod buckets;
 mod cut;
+mod dense;
 mod filter;
 mod lanes;
 mod pace;
@@ -33,7 +34,7 @@ use crate::node::Session;
 use crate::sql::Sql;
 use crate::suspect::{Coverage, KeyOf, Keys, Suspects};
 use crate::verdict::Evidence;
-use buckets::{Buckets, Digests, Left};
+use buckets::{Buckets, Differing, Digests, Left};
 use cut::Cut;
 use lanes::Lanes;
 use resume::{Bookmark, Plan};
@@ -42,8 +43,8 @@ use source::Source;
 /// A larger table takes so long that one snapshot would hold vacuum back.
 const SLICE_ABOVE: u64 = 8 << 30;
 
-/// Made only when every row of every node has been digested, and every bucket that differed has
-/// been matched row by row.
+/// Made only when every row of every node has been in a digest that all nodes share, or has been
+/// matched by its key.
 struct Scanned(());
 
 impl Evidence for Scanned {}
@@ -66,6 +67,11 @@ pub struct Scan<'a> {
 impl Scan<'_> {
     fn is_of_heaps(&self) -> bool {
         self.table.relations.iter().all(|r| r.heap)
+    }
+
+    /// Whether no condition leaves rows out.
+    fn is_whole(&self) -> bool {
+        self.filter.is_none() && self.conditions.iter().all(Vec::is_empty)
     }
 
     fn starts_in_slices(&self) -> bool {
@@ -115,11 +121,28 @@ pub fn locate<T>(
     let recipe = Recipe::new(table, plan.seed);
     let source = Source::new(scan, &recipe, plan.cut.clone());
 
+    // A low limit needs only a few buckets, and the first pass says which.
+    let all_buckets = Buckets::for_table(table);
+    let may_skip = bookmark.is_none() && plan.cut.ranges() > 1 && plan.cut.blocks_in(0) == 0;
+    let skips = may_skip && scan.limit >= all_buckets.count() && dense::is_dense(sessions, &scan)?;
+
     let mut lanes = Lanes::new(cx, sessions, &scan, &source, connections, files);
     let save = |digests: &Digests| bookmark.iter().for_each(|b| b.save_if_due(&plan, digests));
-    let suspects = lanes
-        .retrying(|lanes| buckets::digest(cx, lanes, &source, &mut digests, &save))
-        .and_then(|()| narrow(cx, &mut lanes, &source, &recipe, &digests, scan.limit));
+    let first_pass = lanes.retrying(|lanes| match skips {
+        true => {
+            dense::count(lanes, &source).map(|rows| (all_buckets.assumed_to_differ(&rows), rows))
+        }
+        false => buckets::digest(cx, lanes, &source, &mut digests, &save)
+            .map(|()| (digests.differing(), digests.rows())),
+    });
+    let suspects = first_pass.and_then(|(differing, rows)| {
+        let (keys, coverage) = narrow(cx, &mut lanes, &source, &recipe, differing, scan.limit)?;
+        Ok(Suspects {
+            keys,
+            coverage,
+            rows,
+        })
+    });
     let sliced_since = lanes.finish().then_some(plan.started);
     let mut result = suspects.and_then(|suspects| conclude(sessions, suspects, sliced_since));
     match (&bookmark, &mut result) {
@@ -157,11 +180,10 @@ fn narrow(
     lanes: &mut Lanes,
     source: &Source,
     recipe: &Recipe,
-    digests: &Digests,
+    mut differing: Differing,
     limit: u64,
-) -> Result<Suspects> {
+) -> Result<(Keys, Coverage)> {
     let (table, nodes) = (source.table, source.table.nodes.len());
-    let mut differing = digests.differing();
     while let Some(finer) = differing.worth_refining() {
         let mut finer = Digests::new(finer, nodes, differing.left);
         lanes.retrying(|lanes| buckets::digest(cx, lanes, source, &mut finer, &|_| ()))?;
@@ -183,9 +205,5 @@ fn narrow(
         true => Coverage::Proven(Scanned(()).into()),
         false => Coverage::Cut,
     };
-    Ok(Suspects {
-        keys: keys.sorted(table),
-        coverage,
-        rows: digests.rows(),
-    })
+    Ok((keys.sorted(table), coverage))
 }

@@ -26,6 +26,20 @@ fn no_row_falls_between_ranges_whatever_the_layout_and_the_connections() {
 }
 
 #[test]
+fn where_most_buckets_would_differ_rows_are_matched_at_once() {
+    let [n1, n2] = nodes_with(SPREAD);
+    n2.sql("update t set qty = 0 where id % 2 = 1; delete from t where id % 10 = 0");
+    let cli = cli![n1, n2];
+    let output = cli.run(&diff_with(&["-v"])).never_says("select bucket");
+    assert_eq!(reported_ids(&output), differing_ids(&n1, &n2));
+    let rows = serde_json::json!({"n1": n1.count("t"), "n2": n2.count("t")});
+    assert_eq!(output.diff_file()["summary"]["rows"], rows);
+
+    let output = cli.run(&diff_with(&["--max-diff-rows", "1500"]));
+    assert_eq!(output.says("at least 1,500").differing(), 1500);
+}
+
+#[test]
 fn stale_statistics_hide_no_rows() {
     let [n1, n2] = nodes_with(&format!(
         "{}; alter table t set (autovacuum_enabled = off); analyze t;
