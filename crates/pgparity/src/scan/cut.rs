@@ -20,9 +20,10 @@ const LARGEST_RANGE: u64 = 256 << 20;
 /// Each range opens and plans every partition, which must be outweighed by so many bytes to read.
 const COST_OF_A_PARTITION: u64 = 256 << 10;
 
-/// A block is large enough to outweigh starting on it, and a range has not too many.
-const SMALLEST_BLOCK: u64 = 4;
-const MOST_BLOCKS_A_RANGE: u64 = 2048;
+/// A table has about so many blocks. Smaller ones cost more to start on, above all where they must be
+/// read in, and larger ones more to hash again.
+const BLOCKS: u64 = 10_000;
+const PAGES_A_BLOCK: (u64, u64) = (4, 128);
 
 /// Under a limit on the rate, about so many ranges are read each second, up to a number.
 const RANGES_A_SECOND: u64 = 10;
@@ -98,7 +99,7 @@ impl Cut {
         };
         let suits = |r: &Relation| !r.has_many_partitions() && r.toast_bytes < r.bytes;
         let most = pages.iter().copied().max()?;
-        let block = (most / ranges / MOST_BLOCKS_A_RANGE).max(SMALLEST_BLOCK);
+        let block = (most / BLOCKS).clamp(PAGES_A_BLOCK.0, PAGES_A_BLOCK.1);
         (*ranges > 1 && scan.is_whole() && scan.table.relations.iter().all(suits)).then(|| {
             Self::Pages {
                 ranges: *ranges,
