@@ -102,6 +102,12 @@ impl Survey {
         }) {
             return Need::SetUp("it hashes rows differently from the other nodes".to_owned());
         }
+        let is_first_format = self.record.as_ref().is_some_and(|r| r.format_version == 1);
+        if is_first_format && layout.relation.compound_ranges {
+            return Need::SetUp(
+                "version 0.1.0 could skip rows of partitions like these".to_owned(),
+            );
+        }
         match (&self.stale, self.marked_keys) {
             (Some(reason), _) => Need::Rebuild(reason.clone()),
             (None, 0) => Need::Nothing,

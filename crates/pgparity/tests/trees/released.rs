@@ -56,3 +56,21 @@ fn a_tree_of_format_1_follows_changes_without_a_rebuild() {
     let odd_sized = format!("{} where tag <> 1 and tag % 64 <> 0", ours(&n1, "leaves"));
     assert_eq!(n1.count(&odd_sized), 0);
 }
+
+#[test]
+fn a_tree_that_wrong_pruning_may_have_damaged_is_rebuilt_once() {
+    let [n1, n2] = nodes();
+    let cli = built_from(
+        &n1,
+        &n2,
+        "create table t(a int, b int, primary key (a, b)) partition by range (a, b);
+         create table rest partition of t default; insert into t values (1, 1)",
+    );
+    let leaves = ours(&n1, "leaves");
+    let record = n1.value(&format!(
+        r#"select obj_description('{leaves}'::regclass)::jsonb || '{{"format_version": 1}}'"#
+    ));
+    n1.sql(&format!("comment on table {leaves} is $${record}$$"));
+    diff(&cli).exits(0).says("n1: rebuilding");
+    diff(&cli).exits(0).never_says("rebuilding");
+}
