@@ -2,6 +2,7 @@
 //! every answer is checked.
 
 mod background;
+mod chart;
 mod lab;
 mod measure;
 mod report;
@@ -66,6 +67,9 @@ pub struct Args {
     /// Time nothing: print how to reach the nodes, and keep them up until this process is ended
     #[arg(long)]
     hold: bool,
+    /// Also draw the times that have targets, as an SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// Show what the timed commands print
     #[arg(long)]
     show: bool,
@@ -101,15 +105,22 @@ fn main() -> Result<ExitCode> {
         }
         let bench = Bench::new(&args, &lab, table)?;
         report::heading(&bench);
+        let mut all_lines = Vec::new();
         for work in WORKS.iter().filter(chosen) {
             match work.run(&bench) {
-                Ok(lines) => lines.iter().for_each(|line| report::line(&bench, line)),
+                Ok(lines) => {
+                    lines.iter().for_each(|line| report::line(&bench, line));
+                    all_lines.extend(lines);
+                }
                 Err(error) => {
                     all_right = false;
                     println!("| {} | **failed** |", work.label);
                     eprintln!("error: {}: {error:#}", work.name);
                 }
             }
+        }
+        if let Some(file) = &args.chart {
+            std::fs::write(file, chart::svg(&bench, &all_lines))?;
         }
     }
     Ok(ExitCode::from(u8::from(!all_right)))

@@ -1,4 +1,4 @@
-//! What the API and the scheduler add to a job, on a table small enough for that to show.
+//! What the API and the scheduler add to a job, on a tiny table and on the usual one.
 
 use std::fs;
 use std::process::Command;
@@ -17,16 +17,22 @@ use crate::trial::Trial;
 
 const RUNS: u64 = 7;
 const MOST_EXTRA_MS: f64 = 50.0;
-/// Longer than a job, so that nothing else runs beside it.
-const PAUSE: Duration = Duration::from_millis(300);
 
 pub fn overhead(bench: &Bench) -> Result<Vec<Line>> {
+    let mut lines = on_rows(bench, 100)?;
+    lines.extend(on_rows(bench, bench.table.rows)?);
+    Ok(lines)
+}
+
+fn on_rows(bench: &Bench, rows: u64) -> Result<Vec<Line>> {
     let table = Table {
-        rows: 100,
+        rows,
         ..bench.table
     };
     let trial = bench.trial(bench.ours(), table, false)?;
     let command = Sample::median(RUNS, |_| trial.diff(&["table-diff"], 0))?;
+    // Longer than a job, so that nothing else runs beside it.
+    let pause = Duration::from_secs_f64(0.3 + 1.2 * command.seconds);
     let extra = |how, sample: Sample| Line {
         label: format!("the same {how}"),
         sample,
@@ -36,16 +42,16 @@ pub fn overhead(bench: &Bench) -> Result<Vec<Line>> {
         ..Line::default()
     };
     Ok(vec![
-        bench.line("`table-diff` of 100 rows", command),
+        bench.line(format!("`table-diff` of {rows} rows"), command),
         extra(
             "through the API, from starting `curl`",
-            through_api(&trial)?,
+            through_api(&trial, pause)?,
         ),
-        extra("through the scheduler", through_scheduler(&trial)?),
+        extra("through the scheduler", through_scheduler(&trial, pause)?),
     ])
 }
 
-fn through_api(trial: &Trial) -> Result<Sample> {
+fn through_api(trial: &Trial, pause: Duration) -> Result<Sample> {
     write_certificates(trial)?;
     trial.configure(&json!({
         "cert_auth": {"ca_cert_file": "ca.pem"},
@@ -76,7 +82,7 @@ fn through_api(trial: &Trial) -> Result<Sample> {
             .as_str()
             .with_context(|| accepted.to_string())?;
         loop {
-            std::thread::sleep(PAUSE);
+            std::thread::sleep(pause);
             let task = call(&format!("tasks/{id}"), &[])?;
             if task["verdict"].is_string() {
                 return until_the_end_of(&task, started);
@@ -85,10 +91,11 @@ fn through_api(trial: &Trial) -> Result<Sample> {
     })
 }
 
-fn through_scheduler(trial: &Trial) -> Result<Sample> {
+fn through_scheduler(trial: &Trial, pause: Duration) -> Result<Sample> {
+    let every = format!("{}s", pause.as_secs() + 1);
     trial.configure(&json!({
         "schedule_jobs": [{"name": "orders", "cluster_name": "bench", "table_name": "public.orders"}],
-        "schedule_config": [{"job_name": "orders", "enabled": true, "run_frequency": "1s"}],
+        "schedule_config": [{"job_name": "orders", "enabled": true, "run_frequency": every}],
     }))?;
     let service = trial.background(&["start"])?;
     service.wait_for("identical", RUNS as usize + 1)?;

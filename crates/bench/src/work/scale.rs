@@ -8,14 +8,29 @@ use crate::report::Line;
 use crate::shape::Table;
 use crate::trial::Trial;
 
+/// Where the nodes have no more cores than one each, connections cannot help. So the scans are also
+/// timed against an empty table, which leaves all cores to one node.
 pub fn connections(bench: &Bench) -> Result<Vec<Line>> {
-    let trial = bench.trial(bench.ours(), bench.table, false)?;
-    let line = |count| {
-        let scan = |_| trial.diff(&["table-diff", "--max-connections", count], 0);
-        let label = format!("`table-diff --max-connections {count}`");
-        Ok(bench.line(label, Sample::median(trial.runs, scan)?))
-    };
-    ["1", "2", "4"].into_iter().map(line).collect()
+    let trial = bench.trial(bench.ours(), bench.table, true)?;
+    let mut lines = Vec::new();
+    for (expected, whom) in [(0, "identical"), (1, "against an empty table")] {
+        if expected > 0 {
+            trial.database.session(1).try_sql("truncate orders")?;
+        }
+        for count in ["1", "2", "4"] {
+            let command = [
+                "table-diff",
+                "--max-connections",
+                count,
+                "--max-diff-rows",
+                "1",
+            ];
+            let label = format!("`table-diff --max-connections {count}`, {whom}");
+            let sample = Sample::median(trial.runs, |_| trial.diff(&command, expected))?;
+            lines.push(bench.line(label, sample));
+        }
+    }
+    Ok(lines)
 }
 
 pub fn growth(bench: &Bench) -> Result<Vec<Line>> {
