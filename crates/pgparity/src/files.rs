@@ -58,6 +58,18 @@ impl NewFile {
         Ok(path.strip_prefix(".").unwrap_or(&path).to_owned())
     }
 
+    /// Gives the file a name in its directory that the user chose, unless that is taken.
+    pub fn finish_as(self, path: &Path) -> Result<()> {
+        let failed = |cause| Error::io("write", path, cause);
+        let file = self
+            .writer
+            .into_inner()
+            .map_err(|e| failed(e.into_error()))?;
+        file.persist_noclobber(path)
+            .map(drop)
+            .map_err(|e| failed(e.error))
+    }
+
     /// Like [`finish`](Self::finish), and the file survives a power cut once this returns.
     pub fn finish_durably(mut self, stem: &str, extension: &str) -> Result<PathBuf> {
         let directory = self.directory.clone();

@@ -1,6 +1,6 @@
 //! SQL text, and the only ways that names and values get into it.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 /// A piece of SQL in which every name and value is quoted. Made by [`sql!`](crate::sql!).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,8 +35,12 @@ impl Sql {
     }
 
     pub fn join(parts: impl IntoIterator<Item = impl Quote>, separator: &'static str) -> Self {
-        let parts: Vec<_> = parts.into_iter().map(|p| Quoted(&p).to_string()).collect();
-        Self(parts.join(separator))
+        let mut text = String::new();
+        for (at, part) in parts.into_iter().enumerate() {
+            let separator = if at == 0 { "" } else { separator };
+            _ = write!(text, "{separator}{}", Quoted(&part));
+        }
+        Self(text)
     }
 
     /// The parts with commas between them.
@@ -90,7 +94,13 @@ impl Quote for Sql {
 /// An `E''` literal reads the same whatever `standard_conforming_strings` is.
 impl Quote for str {
     fn quote(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "E'{}'", self.replace('\\', "\\\\").replace('\'', "''"))
+        // Each of the two is doubled, by ending one piece and starting the next.
+        let mut start = 0;
+        f.write_str("E'")?;
+        for at in memchr::memchr2_iter(b'\\', b'\'', self.as_bytes()) {
+            f.write_str(&self[std::mem::replace(&mut start, at)..=at])?;
+        }
+        write!(f, "{}'", &self[start..])
     }
 }
 
@@ -153,13 +163,11 @@ impl ArrayText {
             return text.push_str("NULL");
         };
         text.push('"');
-        for c in element.chars() {
-            if matches!(c, '"' | '\\') {
-                text.push('\\');
-            }
-            text.push(c);
+        let mut start = 0;
+        for at in memchr::memchr2_iter(b'"', b'\\', element.as_bytes()) {
+            text.extend([&element[std::mem::replace(&mut start, at)..at], "\\"]);
         }
-        text.push('"');
+        text.extend([&element[start..], "\""]);
     }
 
     /// The size of the text so far.

@@ -75,12 +75,12 @@ pub fn keys(
     sessions: &mut [Session],
     name: &TableName,
     request: &Request,
-    keys: impl FnOnce(&Table) -> Result<Keys>,
+    keys: impl FnOnce(&mut [Session], &Table) -> Result<Keys>,
 ) -> Result<Comparison> {
     let started = Timestamp::now();
     let opened = Retry::around(cx, sessions, |s| open(s, name, request, &Sql::default()));
     let result = opened.and_then(|table| {
-        let keys = keys(&table)?.sorted(&table);
+        let keys = keys(sessions, &table)?.sorted(&table);
         let mut comparison = judge(cx, sessions, table, request, &keys, Method::Keys, started)?;
         comparison.rows = vec![keys.len() as u64; sessions.len()];
         Ok(comparison)

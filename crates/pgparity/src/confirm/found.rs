@@ -23,7 +23,7 @@ struct Held {
     node: usize,
     copies: usize,
     start: usize,
-    /// Where the values start, after `xmin` and the commit stamp.
+    /// Where the values start, after the commit stamp.
     values: usize,
     end: usize,
 }
@@ -48,16 +48,9 @@ pub struct Stamp<'a> {
 }
 
 impl<'a> Version<'a> {
-    /// The transaction that wrote the row, if the relation has one.
-    pub fn xmin(&self) -> Option<&'a str> {
-        copy::fields(self.header)
-            .next()
-            .filter(|xmin| *xmin != copy::NULL)
-    }
-
     /// `None` where the server does not track commits, or has forgotten this one.
     pub fn stamp(&self) -> Option<Stamp<'a>> {
-        let record = copy::fields(self.header).nth(1)?;
+        let record = copy::fields(self.header).next()?;
         let (time, origin) = record
             .strip_prefix("(\"")?
             .strip_suffix(')')?
@@ -104,7 +97,7 @@ impl Found {
         self.rows.clear();
     }
 
-    /// Adds a line of `xmin`, commit stamp and values; `values` is where the values start.
+    /// Adds a line of commit stamp and values; `values` is where the values start.
     pub(super) fn push(&mut self, table: &Table, node: usize, line: &str, values: usize) {
         let twin = self.rows.iter_mut().find(|row| {
             row.node == node && same_values(table, &self.text[row.values..row.end], &line[values..])

@@ -1,6 +1,5 @@
 //! The SQL that finds rows by key.
 
-use std::fmt::Write;
 use std::ops::Range;
 
 use crate::catalog::{Table, UniqueKey, ValueKind};
@@ -10,12 +9,20 @@ use crate::sql;
 use crate::sql::{ArrayText, Ident, Sql};
 use crate::suspect::{KeyOf, Keys};
 
-/// The keys' text in one statement. A million integer keys fit, so round trips stay few.
-const BATCH_BYTES: usize = 12 << 20;
+/// The keys' text in one statement, if each is looked up, and if each statement reads the table.
+const PROBE_BYTES: usize = 2 << 20;
+pub const PASS_BYTES: usize = 12 << 20;
+
+/// Looking one key up visits every partition's plan, and so many visits cost as much as one row
+/// of a pass over the table.
+const VISITS_A_ROW: u64 = 25;
+
+/// Each parallel worker hashes all the keys, which pays only if there are so many rows to each.
+const ROWS_A_KEY: u64 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lookup {
-    /// Through the key's index, on each node that has one.
+    /// Through the key's index, on each node that has one, unless [`pass_is_quicker`].
     Index,
     /// By one pass over the heap, which a damaged index cannot mislead.
     Heap,
@@ -46,6 +53,16 @@ impl Lookup {
     }
 }
 
+/// Whether one pass over a node's table finds so many keys sooner than its index does. Keys that a
+/// collation may order always go through the index, so that damage to it shows.
+pub fn pass_is_quicker(table: &Table, node: usize, keys: usize) -> bool {
+    use ValueKind::*;
+    let relation = &table.relations[node];
+    (keys as u64).saturating_mul(relation.partitions.saturating_sub(1))
+        > relation.rows.saturating_mul(VISITS_A_ROW)
+        && (table.key_columns()).all(|c| !matches!(c.kind, Text | Jsonb | Other | Mixed))
+}
+
 /// A node refuses a statement that holds a character which its encoding lacks.
 fn travel_as_hex(table: &Table, keys: &Keys) -> bool {
     table.mixed_encodings && (0..keys.len()).any(|at| !keys.get(at).is_ascii())
@@ -56,6 +73,8 @@ pub(super) struct Batch<'a> {
     table: &'a Table,
     of: &'a KeyOf,
     indexes: Vec<Option<&'a UniqueKey>>,
+    /// Per node, whether each key is looked up in the index.
+    probes: Vec<bool>,
     hex: bool,
     /// The keys' positions.
     pub span: Range<usize>,
@@ -66,31 +85,42 @@ pub(super) struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn all(table: &'a Table, keys: &'a Keys, lookup: Lookup) -> impl Iterator<Item = Self> {
         let (indexes, hex) = (lookup.indexes(table, keys), travel_as_hex(table, keys));
+        let probes =
+            |node: usize| indexes[node].is_some() && !pass_is_quicker(table, node, keys.len());
+        let probes: Vec<_> = (0..indexes.len()).map(probes).collect();
+        let most = if probes.contains(&false) {
+            PASS_BYTES
+        } else {
+            PROBE_BYTES
+        };
         let mut end = 0;
         std::iter::from_fn(move || {
             let start = Some(end).filter(|&start| start < keys.len())?;
             let mut arrays = vec![ArrayText::default(); keys.of.kinds(table).len()];
-            while end < keys.len()
-                && arrays.iter().map(ArrayText::bytes).sum::<usize>() < BATCH_BYTES
-            {
+            while end < keys.len() && arrays.iter().map(ArrayText::bytes).sum::<usize>() < most {
                 for (array, field) in arrays.iter_mut().zip(copy::fields(keys.get(end))) {
                     let value = copy::value(field);
                     match hex {
-                        true => array.push(value.map(|text| in_hex(&text)).as_deref()),
+                        true => array.push(value.map(|text| hex::encode(&*text)).as_deref()),
                         false => array.push(value.as_deref()),
                     }
                 }
                 end += 1;
             }
             let names = Sql::list((0..arrays.len()).map(|i| sql!("k{i}", i)));
+            let kind = Sql::trusted(match keys.of {
+                KeyOf::RowHash(_) => "int8",
+                KeyOf::Columns(_) => "text",
+            });
             let lists = arrays
                 .into_iter()
-                .map(|a| sql!("unnest({a}::text[])", a = a.finish()));
+                .map(|a| sql!("unnest({a}::{kind}[])", a = a.finish(), kind));
             let lists = Sql::list(lists);
             Some(Self {
                 table,
                 of: &keys.of,
                 indexes: indexes.clone(),
+                probes: probes.clone(),
                 hex,
                 span: start..end,
                 arrays: sql!(
@@ -102,24 +132,26 @@ impl<'a> Batch<'a> {
         })
     }
 
-    /// The planner's settings for [`query`](Self::query). A view keeps the indexes that its own
-    /// query may need.
-    pub fn settings(&self, node: usize) -> Sql {
-        let indexed = self.indexes[node].is_some();
+    /// The planner's settings. A view keeps the indexes that its own query may need.
+    fn settings(&self, node: usize) -> Sql {
+        let (indexed, relation) = (self.probes[node], &self.table.relations[node]);
+        let alone = relation.heap && self.span.len() as u64 > relation.rows / ROWS_A_KEY;
         sql!(
             "set local search_path = pg_catalog, pg_temp; set local work_mem = '64MB';
              set local enable_sort = on; set local enable_memoize = off; set local enable_mergejoin = off;
              set local enable_hashjoin = on; set local enable_nestloop = {indexed};
              set local enable_indexscan = {indexes}; set local enable_indexonlyscan = {indexes};
-             set local enable_bitmapscan = off; set local enable_seqscan = {not_indexed}",
+             set local enable_bitmapscan = off; set local enable_seqscan = {not_indexed}{alone}",
+            alone = Sql::trusted(if alone { "; set local max_parallel_workers_per_gather = 0" } else { "" }),
             indexed,
-            indexes = indexed || !self.table.relations[node].heap,
+            indexes = indexed || !relation.heap,
             not_indexed = !indexed,
         )
     }
 
-    /// The query for each key's number, from one, and `columns` of its rows, which are in `t`.
-    pub fn query(&self, node: usize, columns: &Sql) -> Sql {
+    /// Statements that copy out each key's number, from one, and `columns` of its rows, which are
+    /// in `t`.
+    pub fn script(&self, node: usize, columns: &Sql, in_order: bool) -> Sql {
         let Self { table, arrays, .. } = self;
         let relation = &table.relations[node];
         let column = |at: usize| sql!("t.{name}", name = Ident(&table.columns[at].name));
@@ -132,27 +164,21 @@ impl<'a> Batch<'a> {
             ),
             None => relation.source(),
         };
-        if let Some(index) = self.indexes[node] {
-            let equal = table.key.iter().enumerate().filter_map(|(i, &at)| {
+        let equal = match (self.indexes[node], self.of) {
+            (Some(index), _) => Sql::all(table.key.iter().enumerate().filter_map(|(i, &at)| {
                 let name = &table.columns[at].name;
                 let value = relation.column(name)?.parse(&sql!("k.k{i}", i));
                 let indexed = index.columns.iter().find(|c| c.name == *name)?;
-                Some(indexed.compare(&column(at), "=", &value))
-            });
-            return sql!(
-                "select k.n, found.*
-                 from {arrays}, lateral (select {columns} from {source} t where {equal} offset 0) found
-                 order by k.n",
-                arrays,
-                columns,
-                source,
-                equal = Sql::all(equal),
-            );
-        }
-        let equal = match self.of {
-            KeyOf::RowHash(recipe) => sql!("{hash} = k.k0::int8", hash = recipe.row_hash()),
+                // A column that is known to be unique would have the table hashed, not the keys.
+                let own = match self.probes[node] {
+                    true => column(at),
+                    false => sql!("coalesce({column})", column = column(at)),
+                };
+                Some(indexed.compare(&own, "=", &value))
+            })),
+            (None, KeyOf::RowHash(recipe)) => sql!("{hash} = k.k0", hash = recipe.row_hash()),
             // The prefix tells NULL from '' in a form that a hash join can use.
-            KeyOf::Columns(key) => Sql::all(key.iter().enumerate().map(|(i, &at)| {
+            (None, KeyOf::Columns(key)) => Sql::all(key.iter().enumerate().map(|(i, &at)| {
                 let mut text = printed(&column(at), table.columns[at].kind);
                 if self.hex {
                     text = sql!("encode(convert_to({text}, 'UTF8'), 'hex')", text);
@@ -164,18 +190,28 @@ impl<'a> Batch<'a> {
                 )
             })),
         };
+        let (columns, rows) = match self.probes[node] {
+            true => (
+                sql!("found.*"),
+                sql!(
+                    ", lateral (select {columns} from {source} t where {equal} offset 0) found",
+                    columns,
+                    source,
+                    equal
+                ),
+            ),
+            false => (
+                columns.clone(),
+                sql!("join {source} t on {equal}", source, equal),
+            ),
+        };
         sql!(
-            "select k.n, {columns} from {arrays} join {source} t on {equal} order by k.n",
+            "{settings}; copy (select k.n, {columns} from {arrays} {rows} {order}) to stdout",
+            settings = self.settings(node),
+            order = Sql::trusted(if in_order { "order by k.n" } else { "" }),
             columns,
             arrays,
-            source,
-            equal
+            rows,
         )
     }
-}
-
-fn in_hex(text: &str) -> String {
-    let mut hex = String::with_capacity(2 * text.len());
-    text.bytes().for_each(|byte| _ = write!(hex, "{byte:02x}"));
-    hex
 }

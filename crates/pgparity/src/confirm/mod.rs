@@ -14,11 +14,11 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 
 pub use differences::Differences;
-pub use found::{Found, Stamp, Version};
-pub use keyed::Lookup;
+pub use found::{Found, Version};
+pub use keyed::{Lookup, PASS_BYTES, pass_is_quicker};
 pub use read::read;
 pub use settle::Settling;
-pub use sight::still_differing;
+pub use sight::{still_differing, unequal};
 
 use crate::catalog::Table;
 use crate::context::{Context, Unit};

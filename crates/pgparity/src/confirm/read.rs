@@ -25,11 +25,8 @@ pub fn read(
     let mut found = Found::default();
     for batch in Batch::all(table, keys, lookup) {
         for (node, session) in sessions.iter_mut().enumerate() {
-            session.send_script(&sql!(
-                "{settings}; copy ({query}) to stdout",
-                settings = batch.settings(node),
-                query = batch.query(node, &columns(session, table, node)),
-            ))?;
+            let columns = columns(session, table, node);
+            session.send_script(&batch.script(node, &columns, true))?;
         }
         let mut streams = sessions
             .iter_mut()
@@ -56,12 +53,11 @@ pub fn read(
     Ok(())
 }
 
-/// A row's `xmin`, commit stamp and values.
+/// A row's commit stamp and values.
 fn columns(session: &Session, table: &Table, node: usize) -> Sql {
-    let header = match (table.relations[node].heap, session.server.commit_timestamps) {
-        (true, true) => sql!("t.xmin, pg_xact_commit_timestamp_origin(t.xmin)"),
-        (true, false) => sql!("t.xmin, null"),
-        (false, _) => sql!("null, null"),
+    let header = match table.relations[node].heap && session.server.commit_timestamps {
+        true => sql!("pg_xact_commit_timestamp_origin(t.xmin)"),
+        false => sql!("null"),
     };
     let values = table
         .columns
@@ -119,11 +115,7 @@ impl<'a> Stream<'a> {
             let line = copy::line(row)?
                 .split_once('\t')
                 .map_or("", |(_, rest)| rest);
-            let header: usize = copy::fields(line)
-                .take(2)
-                .map(|field| field.len() + 1)
-                .sum();
-            take(line, header.min(line.len()));
+            take(line, line.find('\t').map_or(line.len(), |end| end + 1));
             self.advance()?;
         }
         Ok(())

@@ -158,7 +158,7 @@ impl<'a> Run<'a> {
             .progress
             .start("repairing tables", Unit::Tables, diffs.len() as u64);
         let mut outcomes: Vec<Option<Outcome>> = vec![None; diffs.len()];
-        let (listed, mut stop) = (order.clone(), None);
+        let (listed, mut stop, mut writers) = (order.clone(), None, Vec::new());
         while !order.is_empty() {
             let (before, mut held_up) = (self.rows, Vec::new());
             for &at in &order {
@@ -166,7 +166,7 @@ impl<'a> Run<'a> {
                     Some(error) => Err(Error::clone(error)),
                     None => self
                         .work(&diffs[at])
-                        .and_then(|(work, options)| work.run(&options)),
+                        .and_then(|(work, options)| work.run_with(&options, &mut writers)),
                 };
                 let mut outcome = result.unwrap_or_else(|error| {
                     let line = format!("? NOT REPAIRED  {}  {error}", diffs[at].subject.name);

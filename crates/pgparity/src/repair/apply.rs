@@ -19,7 +19,6 @@ use crate::error::{Error, Result, sqlstate};
 use crate::parallel;
 
 const ATTEMPTS: u32 = 8;
-const DEADLOCK_DETECTED: &str = "40P01";
 
 /// While an attempt is this quick, a source that changes under it is met by starting again. A
 /// longer one would never finish on a busy table, so it takes back just those rows.
@@ -353,5 +352,5 @@ fn check(
 }
 
 fn is_contention(error: &Error) -> bool {
-    error.is(sqlstate::LOCK_NOT_AVAILABLE) || error.is(DEADLOCK_DETECTED)
+    error.is(sqlstate::LOCK_NOT_AVAILABLE) || error.is(sqlstate::DEADLOCK_DETECTED)
 }

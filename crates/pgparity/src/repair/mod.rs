@@ -12,6 +12,7 @@ mod decide;
 mod follower;
 mod guard;
 mod input;
+mod keyless;
 mod links;
 mod output;
 mod plan;
@@ -31,7 +32,7 @@ use serde_json::{Map, Value};
 
 pub use decide::Allowed;
 pub use input::undo::UndoFile;
-pub use input::{DiffFile, Subject, check_databases};
+pub use input::{DiffFile, check_databases};
 pub use output::report::Style;
 pub use output::script::check_name as check_script_name;
 pub use plan::Plan;
@@ -44,6 +45,7 @@ use self::rows::Rows;
 use self::spool::Cursor;
 use self::view::View;
 use crate::catalog::Table;
+use crate::confirm::{self, Lookup};
 use crate::context::{Context, Unit};
 use crate::error::{Error, Result};
 use crate::node::Session;
@@ -113,7 +115,13 @@ struct Ending {
 
 impl Work<'_> {
     /// Runs the repair. An error means that no node was written.
-    pub fn run(mut self, options: &Options) -> Result<Outcome> {
+    pub fn run(self, options: &Options) -> Result<Outcome> {
+        self.run_with(options, &mut Vec::new())
+    }
+
+    /// The same for one of many tables. `writers` keeps the sessions that write from one table to
+    /// the next, since a new one costs more than the repair of a few rows.
+    pub fn run_with(mut self, options: &Options, writers: &mut Vec<Session>) -> Result<Outcome> {
         let label = format!("repairing {}", self.table.name);
         let _step = self
             .cx
@@ -124,7 +132,7 @@ impl Work<'_> {
             more_remains,
             ..Ending::default()
         };
-        let applied = self.apply(options, &mut ending);
+        let applied = self.apply(options, writers, &mut ending);
         let has_written = !ending.done.committed.is_empty() || ending.done.in_doubt.is_some();
         if let (Err(error), false) = (&applied, has_written) {
             _ = ending.done.undo.take().map(std::fs::remove_file);
@@ -156,8 +164,13 @@ impl Work<'_> {
         ))
     }
 
-    fn apply(&mut self, options: &Options, ending: &mut Ending) -> Result<()> {
-        let (mut targets, followers) = preflight::run(self, options)?;
+    fn apply(
+        &mut self,
+        options: &Options,
+        writers: &mut Vec<Session>,
+        ending: &mut Ending,
+    ) -> Result<()> {
+        let (mut targets, followers) = preflight::run(self, options, writers)?;
         let mut writer = Writer::new(self, &mut targets, followers, &mut ending.done);
         let result = match options.mode {
             Mode::Write if options.preserve_origin => writer.commit_preserving_origins(),
@@ -179,6 +192,7 @@ impl Work<'_> {
                 .files
                 .push(("the script", output::script::write(self, &targets, path)?));
         }
+        writers.extend(targets.into_iter().map(|target| target.session));
         Ok(())
     }
 
@@ -187,14 +201,13 @@ impl Work<'_> {
         let compared = self.table.nodes.len();
         if let Some(diff) = self.diff {
             let sessions = &mut self.sessions[..compared];
-            let comparison = recheck(
-                self.cx,
-                sessions,
-                diff,
-                &self.table,
-                &self.rows,
-                options.settle_timeout,
-            )?;
+            // Few are expected to differ, and hashes find those sooner than whole rows would.
+            let unequal = |sessions: &mut [Session], table: &Table| {
+                confirm::unequal(sessions, table, &self.rows.keys, Lookup::Index)
+            };
+            let (table, timeout) = (&self.table, options.settle_timeout);
+            let comparison =
+                start::compare_again(self.cx, sessions, diff, table, timeout, unequal)?;
             return match comparison.verdict {
                 Verdict::Unknown(cause) => Err(cause),
                 _ => Ok(comparison.differences.rows() + comparison.unsettled.rows()),

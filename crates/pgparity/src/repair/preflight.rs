@@ -16,7 +16,11 @@ use crate::node::Session;
 use crate::parallel;
 
 /// Waits for the links, skips what cannot be done safely, and refuses what would do harm.
-pub fn run(work: &mut Work, options: &Options) -> Result<(Vec<Target>, Vec<Follower>)> {
+pub fn run(
+    work: &mut Work,
+    options: &Options,
+    writers: &mut Vec<Session>,
+) -> Result<(Vec<Target>, Vec<Follower>)> {
     spare_standbys(work)?;
     if work.changes.pending().next().is_none() {
         return Ok(Default::default());
@@ -35,75 +39,85 @@ pub fn run(work: &mut Work, options: &Options) -> Result<(Vec<Target>, Vec<Follo
         changes,
         ..
     } = &*work;
-    let addresses: Vec<_> = nodes
-        .iter()
-        .map(|&n| (n, sessions[n].node.clone(), sessions[n].server.clone()))
-        .collect();
-    let targets = parallel::each(addresses, |(node, address, server)| {
-        let (name, relation) = (&address.name, &table.relations[node]);
-        if !matches!(relation.kind, 'r' | 'p') {
-            return Err(
-                Error::input(format!("{} on {name} is not a table", relation.name))
-                    .help("repair the tables that it reads; refresh a materialized view"),
-            );
-        }
-        if !relation.heap && server.has_extension("citus") {
-            return Err(Error::input(format!(
-                "{} on {name} is a Citus table, whose rows a repair cannot guard",
-                relation.name
-            ))
-            .help("it can be the source of a repair, but not a target"));
-        }
-        let mut session = Session::join(&address, &server, &cx.cancel)?;
-        let facts = Facts::read(&mut session, relation)?;
-        if let Some(index) = facts.outdated_indexes.first() {
-            return Err(Error::database(format!(
+    let address = |&node: &usize| {
+        let known = &sessions[node];
+        let kept = writers.iter().position(|w| w.name() == known.name());
+        let kept = kept.map(|at| writers.swap_remove(at));
+        (node, known.node.clone(), known.server.clone(), kept)
+    };
+    let targets = parallel::each(
+        nodes.iter().map(address),
+        |(node, address, server, kept)| {
+            let (name, relation) = (&address.name, &table.relations[node]);
+            if !matches!(relation.kind, 'r' | 'p') {
+                return Err(
+                    Error::input(format!("{} on {name} is not a table", relation.name))
+                        .help("repair the tables that it reads; refresh a materialized view"),
+                );
+            }
+            if !relation.heap && server.has_extension("citus") {
+                return Err(Error::input(format!(
+                    "{} on {name} is a Citus table, whose rows a repair cannot guard",
+                    relation.name
+                ))
+                .help("it can be the source of a repair, but not a target"));
+            }
+            let describe =
+                |mut session: Session| Ok((Facts::read(&mut session, relation)?, session));
+            // The server may have closed a session that was kept idle.
+            let (facts, session) = match kept.map(describe) {
+                Some(Ok(described)) => described,
+                _ => Session::join(&address, &server, &cx.cancel).and_then(describe)?,
+            };
+            if let Some(index) = facts.outdated_indexes.first() {
+                return Err(Error::database(format!(
                 "the index {index} on {name} was built under another version of its collation, so it may be damaged"
             ))
             .help("REINDEX the indexes that use the collation, refresh its version, and compare again"));
-        }
-        let triggers = facts.runs_triggers(options.fire_triggers);
-        if triggers {
-            address.admit_sql("a trigger")?;
-        }
-        let is_whole = relation
-            .columns
-            .iter()
-            .all(|c| table.columns.iter().any(|s| s.name == c.name));
-        if table.key.is_empty() && !is_whole {
-            return Err(Error::input(format!(
-                "{} has no key, and not all of its columns on {name} were compared",
-                table.name
-            ))
-            .help("compare it by --key, or on all of its columns"));
-        }
-        let reaches = links.reach_at_all(node).len();
-        let has_children = facts.foreign_keys.iter().any(|key| key.parent.ours);
-        let spock = server.has_extension("spock");
-        let hides =
-            links.heed_an_origin(node) || (facts.is_decoded && facts.may_set_origin && !spock);
-        Ok(Target {
-            node,
-            setting: Setting {
-                fire_triggers: options.fire_triggers,
-                may_move: !(options.fire_triggers && has_children)
-                    && links.carry_rows_whole(table, node, facts.slots)
-                    && !(reaches > 0 && facts.identity_is_full),
-            },
-            disguise: Disguise {
-                spock,
-                origin: if hides { Origin::Passing } else { Origin::None },
-            },
-            is_plain: is_whole
-                && !triggers
-                && !changes.composed
-                && table.mismatches.is_empty()
-                && relation.columns.iter().all(|column| !column.generated),
-            reaches,
-            facts,
-            session,
-        })
-    })?;
+            }
+            let triggers = facts.runs_triggers(options.fire_triggers);
+            if triggers {
+                address.admit_sql("a trigger")?;
+            }
+            let is_whole = relation
+                .columns
+                .iter()
+                .all(|c| table.columns.iter().any(|s| s.name == c.name));
+            if table.key.is_empty() && !is_whole {
+                return Err(Error::input(format!(
+                    "{} has no key, and not all of its columns on {name} were compared",
+                    table.name
+                ))
+                .help("compare it by --key, or on all of its columns"));
+            }
+            let reaches = links.reach_at_all(node).len();
+            let has_children = facts.foreign_keys.iter().any(|key| key.parent.ours);
+            let spock = server.has_extension("spock");
+            let hides =
+                links.heed_an_origin(node) || (facts.is_decoded && facts.may_set_origin && !spock);
+            Ok(Target {
+                node,
+                setting: Setting {
+                    fire_triggers: options.fire_triggers,
+                    may_move: !(options.fire_triggers && has_children)
+                        && links.carry_rows_whole(table, node, facts.slots)
+                        && !(reaches > 0 && facts.identity_is_full),
+                },
+                disguise: Disguise {
+                    spock,
+                    origin: if hides { Origin::Passing } else { Origin::None },
+                },
+                is_plain: is_whole
+                    && !triggers
+                    && !changes.composed
+                    && table.mismatches.is_empty()
+                    && relation.columns.iter().all(|column| !column.generated),
+                reaches,
+                facts,
+                session,
+            })
+        },
+    )?;
     Ok((targets, followers))
 }
 

@@ -1,13 +1,14 @@
 //! The rows under repair: for each key, what each node was seen to hold.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, RandomState};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use jiff::Timestamp;
 
-use super::spool::{Held, Spool};
+use super::spool::{Cursor, Held, Spool};
 use crate::catalog::Table;
-use crate::node::copy;
+use crate::error::Result;
+use crate::node::{Session, copy};
 use crate::suspect::{KeyOf, Keys};
 
 /// What a file says that one node held.
@@ -33,10 +34,20 @@ impl Stamp {
     }
 }
 
+/// A row without a key, as one node held it.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub node: usize,
+    pub held: Held,
+}
+
 /// Rows are numbered in the order in which the file first lists them. Lines hold the fields of
 /// [`Table::columns`].
 pub struct Rows {
+    /// Without a key, each row's hash once the rows are [complete](Self::complete).
     pub keys: Keys,
+    /// One for each row of a table without a key.
+    pub samples: Vec<Sample>,
     pub spool: Spool,
     /// The pairs of nodes that the file lists, each as its left and its right.
     pub pairs: Vec<(usize, usize)>,
@@ -47,12 +58,16 @@ pub struct Rows {
     origins: Vec<String>,
     index: HashTable<u32>,
     hasher: DefaultHashBuilder,
+    /// Without a key, 128 bits of these stand for a row while the file is read.
+    digests: [RandomState; 2],
+    key: String,
 }
 
 impl Rows {
     pub fn new(table: &Table) -> Self {
         Self {
             keys: Keys::new(KeyOf::Columns(identity(table)), table.nodes.len()),
+            samples: Vec::new(),
             spool: Spool::default(),
             pairs: Vec::new(),
             duplicates_on: None,
@@ -61,6 +76,8 @@ impl Rows {
             origins: Vec::new(),
             index: HashTable::new(),
             hasher: DefaultHashBuilder::default(),
+            digests: Default::default(),
+            key: String::new(),
         }
     }
 
@@ -68,8 +85,15 @@ impl Rows {
         self.keys.len()
     }
 
-    /// The number of the row with this key, which is added if it is new.
-    pub fn number(&mut self, key: &str) -> usize {
+    /// The number of the row that has this line's key. A new one is added, and the caller must then
+    /// [`keep`](Self::keep) a line for it.
+    pub fn number(&mut self, table: &Table, line: &str) -> usize {
+        key_of(table, line, &mut self.key);
+        if table.key.is_empty() {
+            let [a, b] = self.digests.each_ref().map(|d| d.hash_one(&self.key));
+            self.key = format!("{a:016x}{b:016x}");
+        }
+        let key = self.key.as_str();
         let hash = self.hasher.hash_one(key);
         let keys = &mut self.keys;
         if let Some(&row) = self.index.find(hash, |&row| keys.get(row as usize) == key) {
@@ -81,6 +105,34 @@ impl Rows {
         self.index.insert_unique(hash, row as u32, rehash);
         self.seen.resize((row + 1) * self.nodes, Seen::default());
         row
+    }
+
+    /// Puts a line that a node held for a row on the spool.
+    pub fn keep(&mut self, table: &Table, (row, node): (usize, usize), line: &str) -> Result<Held> {
+        let held = self.spool.push(line)?;
+        if table.key.is_empty() && row == self.samples.len() {
+            self.samples.push(Sample { node, held });
+        }
+        Ok(held)
+    }
+
+    /// Ends the reading of the file.
+    pub fn complete(mut self, sessions: &mut [Session], table: &Table) -> Result<Self> {
+        self.index = HashTable::new();
+        if table.key.is_empty() {
+            self.keys = super::keyless::hashes(sessions, table, &self)?;
+        }
+        Ok(self)
+    }
+
+    /// The values of a row's [`identity`], as [`Keys`] spells them.
+    pub fn identity(&self, table: &Table, cursor: &mut Cursor, row: usize) -> Result<String> {
+        let Some(sample) = self.samples.get(row) else {
+            return Ok(self.keys.get(row).to_owned());
+        };
+        let (line, mut key) = (cursor.line(&self.spool, sample.held)?, String::new());
+        key_of(table, &line.unwrap_or_default(), &mut key);
+        Ok(key)
     }
 
     /// What each node held.

@@ -90,9 +90,17 @@ impl Cursor {
         match self.windows.iter().position(covers) {
             Some(hit) => self.windows[..=hit].rotate_right(1),
             None => {
+                // Reading ahead pays only where a run goes on.
+                let is_near = |(at, bytes): &(u64, Vec<u8>)| {
+                    (*at..at + (bytes.len() + WINDOW) as u64).contains(&held.at)
+                };
+                let ahead = match self.windows.iter().any(is_near) {
+                    true => WINDOW as u64,
+                    false => 0,
+                };
                 self.windows.retain(|(_, bytes)| bytes.len() <= WINDOW);
                 self.windows.truncate(WINDOWS - 1);
-                let end = end.max(size.min(held.at + WINDOW as u64));
+                let end = end.max(size.min(held.at + ahead));
                 let mut bytes = vec![0; (end - held.at) as usize];
                 file.read_exact_at(&mut bytes, held.at)?;
                 self.windows.insert(0, (held.at, bytes));

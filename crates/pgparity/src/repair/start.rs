@@ -15,6 +15,7 @@ use crate::compare::{self, Comparison, Request};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::node::Session;
+use crate::suspect::Keys;
 
 /// Whose rows win.
 #[derive(Clone, Copy)]
@@ -38,21 +39,39 @@ pub fn recheck(
     rows: &Rows,
     settle_timeout: Option<Duration>,
 ) -> Result<Comparison> {
+    let all = |_: &mut [Session], _: &Table| Ok(rows.keys.clone());
+    compare_again(cx, sessions, file, table, settle_timeout, all)
+}
+
+/// The same for the rows that `suspects` picks, under the snapshots in which they are compared.
+pub(super) fn compare_again(
+    cx: &Context,
+    sessions: &mut [Session],
+    file: &DiffFile,
+    table: &Table,
+    settle_timeout: Option<Duration>,
+    suspects: impl FnOnce(&mut [Session], &Table) -> Result<Keys>,
+) -> Result<Comparison> {
     let request = Request {
         settle_timeout,
+        replication: Some(table.replication.clone()),
         distrust_indexes: file.says("damaged_indexes"),
         ..file.subject.request()
     };
-    compare::keys(cx, sessions, &table.name, &request, |now| {
-        match now.columns == table.columns && identity(now) == identity(table) {
-            true => Ok(rows.keys.clone()),
+    compare::keys(
+        cx,
+        sessions,
+        &table.name,
+        &request,
+        |sessions, now| match now.columns == table.columns && identity(now) == identity(table) {
+            true => suspects(sessions, now),
             false => Err(Error::database(format!(
                 "the columns of {} have just changed",
                 table.name
             ))
             .help("compare the table again")),
-        }
-    })
+        },
+    )
 }
 
 impl Subject {

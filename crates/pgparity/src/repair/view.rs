@@ -17,6 +17,8 @@ pub struct View<'a> {
     own: Table,
     /// Per column of the whole, whether the node has it. Only an undo has others.
     has: Vec<bool>,
+    /// A node that was not compared may have other types, and so hash a row differently.
+    is_compared: bool,
 }
 
 /// What a node holds for a key.
@@ -51,6 +53,7 @@ impl<'a> View<'a> {
             .routes
             .iter_mut()
             .for_each(|r| r.link.source = Some(0));
+        view.is_compared = true;
         view
     }
 
@@ -76,6 +79,7 @@ impl<'a> View<'a> {
             whole: table,
             own,
             has,
+            is_compared: false,
         }
     }
 
@@ -134,30 +138,35 @@ impl<'a> View<'a> {
                 "{node} lacks a column of the key of {name}"
             )));
         }
-        let mut keys = Keys::new(KeyOf::Columns(identity(&self.own)), 1);
-        wanted
-            .iter()
-            .for_each(|&row| keys.push(rows.keys.get(row as usize)));
-        let is_whole = !self.has.contains(&false);
-        confirm::read(
-            std::slice::from_mut(session),
-            &self.own,
-            &keys,
-            lookup,
-            |at, found| {
+        let of = match &rows.keys.of {
+            KeyOf::RowHash(_) if self.is_compared => rows.keys.of.clone(),
+            _ => KeyOf::Columns(identity(&self.own)),
+        };
+        let (is_whole, mut cursor, mut done) = (!self.has.contains(&false), Cursor::default(), 0);
+        while done < wanted.len() {
+            // Whole rows would not all fit in memory.
+            let (mut keys, mut bytes) = (Keys::new(of.clone(), 1), 0);
+            for &row in &wanted[done..] {
+                if self.is_compared {
+                    keys.push(rows.keys.get(row as usize));
+                } else if bytes < confirm::PASS_BYTES / 2 {
+                    let key = rows.identity(self.whole, &mut cursor, row as usize)?;
+                    bytes += key.len();
+                    keys.push(&key);
+                } else {
+                    break;
+                }
+            }
+            let session = std::slice::from_mut(session);
+            confirm::read(session, &self.own, &keys, lookup, |at, found| {
                 let line = found.versions(0).next().map(|version| version.values);
                 let widened = line.filter(|_| !is_whole).map(|line| self.widen(line));
-                let copies = found.copies(0) as u32;
-                visit(
-                    at,
-                    Now {
-                        line: widened.as_deref().or(line),
-                        copies,
-                    },
-                )?;
-                Ok(ControlFlow::Continue(()))
-            },
-        )
+                let (line, copies) = (widened.as_deref().or(line), found.copies(0) as u32);
+                visit(done + at, Now { line, copies }).map(ControlFlow::Continue)
+            })?;
+            done += keys.len();
+        }
+        Ok(())
     }
 
     fn widen(&self, line: &str) -> String {

@@ -113,3 +113,20 @@ fn what_cannot_be_repaired_is_listed_and_one_failure_does_not_stop_the_rest() {
         .says("public.odd_even on n2: the nodes hand out different series");
     assert_eq!(rows(&n2), rows(&n1));
 }
+
+#[test]
+fn a_table_that_fails_leaves_the_next_a_session_to_write_in() {
+    let tables = ["a", "b", "c", "d"];
+    let create = tables.map(|name| format!("create table {name} (id int primary key)"));
+    let [n1, n2] = pair(&create.join("; "), ["", ""]);
+    for name in tables {
+        n1.sql(&format!("insert into {name} values (1)"));
+    }
+    let cli = cli![n1, n2];
+    let file = manifest(&cli);
+    n2.sql("alter table b add check (id > 1)");
+    cli.run(&["database-repair", "--manifest", &file, "-r", "n1"])
+        .exits(2)
+        .says("NOT REPAIRED  public.b");
+    assert_eq!(tables.map(|name| n2.count(name)), [1, 0, 1, 1]);
+}

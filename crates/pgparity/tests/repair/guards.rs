@@ -206,3 +206,27 @@ fn a_damaged_index_is_not_written_through() {
     n2.sql("alter collation \"en-x-icu\" refresh version");
     repair(&cli, &file, &["-r", "n1"]).exits(0);
 }
+
+#[test]
+fn the_guards_hold_where_many_partitions_are_read_whole() {
+    let [n1, n2] = pair(
+        "create table t (id int primary key, v text) partition by hash (id);
+         do $$ begin for n in 0..59 loop
+             execute format('create table t%s partition of t for values with (modulus 60, remainder %1$s)', n);
+         end loop; end $$",
+        ["", ""],
+    );
+    n1.sql("insert into t select g, 'a' from generate_series(1, 900) g; analyze");
+    n2.sql("insert into t select g, 'x' from generate_series(101, 1000) g; analyze");
+    let cli = cli![n1, n2];
+    let file = diff(&cli);
+    n1.sql("update t set v = 'new' where id = 200");
+    n2.sql("update t set v = 'new' where id = 300");
+    let output = repair(&cli, &file, &["-r", "n1"]).exits(1);
+    let output = output.says("998 rows repaired, 2 skipped, 2 still differ");
+    let others = "select t::text from t where v <> 'a' order by id";
+    assert_eq!(n2.column(others), ["(200,x)", "(300,new)"]);
+    assert_eq!(n2.count("t where id <= 900"), n2.count("t"));
+    undo(&cli, &output).exits(0);
+    assert_eq!(n2.count("t where v = 'x' and id > 100"), 899);
+}

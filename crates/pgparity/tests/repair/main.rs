@@ -9,6 +9,7 @@ mod failures;
 mod files;
 mod forwarding;
 mod guards;
+mod keyless;
 #[allow(dead_code)]
 #[path = "../live/support.rs"]
 mod load;

@@ -7,11 +7,11 @@ use serde::Deserialize;
 
 use super::json::{JsonFile, Members};
 use super::{DiffFile, value};
-use crate::catalog::{Column, Table, ValueKind};
+use crate::catalog::{Column, Relation, Table, ValueKind};
 use crate::context::Context;
 use crate::error::{Kind, Result};
 use crate::node::{Session, copy};
-use crate::repair::rows::{Rows, Seen, Stamp, key_of, same};
+use crate::repair::rows::{Rows, Seen, Stamp, same};
 use crate::repair::spool::Cursor;
 
 /// How much text goes to the server at a time, to be respelled.
@@ -31,6 +31,8 @@ struct Reader<'a> {
     /// The file's columns, each with its position in the table unless it is left out.
     names: Vec<(&'a str, Option<usize>)>,
     places: HashMap<&'a str, usize>,
+    /// Each node's own description of the table's columns.
+    declared: Vec<Vec<&'a Column>>,
     file: &'a DiffFile,
     /// The file's nodes, of which the table may have only some.
     nodes: BTreeSet<&'a str>,
@@ -50,19 +52,24 @@ struct Reader<'a> {
 
 /// `columns` are the names that each row must have; the table may leave some of them out.
 /// With `unsettled`, the rows that were never found to differ or to agree are read too.
-pub fn read(
+pub fn read<'a>(
     cx: &Context,
     file: &DiffFile,
     sessions: &mut [Session],
-    table: &Table,
+    table: &'a Table,
     columns: &[String],
     unsettled: bool,
 ) -> Result<Rows> {
     let place: HashMap<_, _> = table.columns.iter().map(|c| &c.name).zip(0..).collect();
+    let declared = |relation: &'a Relation| {
+        let own = table.columns.iter().map(|c| relation.column(&c.name));
+        (own.collect::<Option<_>>()).expect("every node has the compared columns")
+    };
     let mut reader = Reader {
         table,
         names: (columns.iter().map(|c| (c.as_str(), place.get(c).copied()))).collect(),
         places: columns.iter().map(String::as_str).zip(0..).collect(),
+        declared: table.relations.iter().map(declared).collect(),
         file,
         nodes: file.subject.nodes.iter().map(String::as_str).collect(),
         rows: Rows::new(table),
@@ -95,7 +102,7 @@ pub fn read(
             .iter_mut()
             .for_each(|s| s.known = false);
     }
-    Ok(reader.rows)
+    reader.rows.complete(sessions, table)
 }
 
 impl Reader<'_> {
@@ -152,16 +159,6 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn column(&self, node: usize, at: usize) -> &Column {
-        let (columns, name) = (
-            &self.table.relations[node].columns,
-            &self.table.columns[at].name,
-        );
-        let in_place = columns.get(at).filter(|column| column.name == *name);
-        (in_place.or_else(|| self.table.relations[node].column(name)))
-            .expect("every node has the compared columns")
-    }
-
     fn parse(
         &mut self,
         node: usize,
@@ -175,7 +172,7 @@ impl Reader<'_> {
             let in_place = self.names.get(guess).filter(|(known, _)| known == name);
             match in_place.or_else(|| self.places.get(&**name).map(|&at| &self.names[at])) {
                 Some(&(_, Some(at))) => {
-                    let (column, kind) = (self.column(node, at), self.table.columns[at].kind);
+                    let (column, kind) = (self.declared[node][at], self.table.columns[at].kind);
                     let text = value::text(json.get(), column, kind).map_err(|()| {
                         format!(
                             "the value of {name:?} is not one of type {}",
@@ -235,7 +232,7 @@ impl Reader<'_> {
         let mut lines = std::mem::take(&mut self.lines);
         let respelled = std::mem::replace(&mut self.respelled, vec![false; table.columns.len()]);
         let columns: Vec<_> = ((0..table.columns.len()).filter(|&at| respelled[at]))
-            .map(|at| (at, self.column(node, at)))
+            .map(|at| (at, self.declared[node][at]))
             .collect();
         value::canonicalize(session, &columns, &mut lines).map_err(|(at, error)| {
             let cause = format!("a value does not fit its column: {}", error.message);
@@ -244,16 +241,14 @@ impl Reader<'_> {
                 _ => error,
             }
         })?;
-        let mut key = String::new();
         for (line, ((stamp, copies), _)) in lines.iter().zip(std::mem::take(&mut self.notes)) {
-            key_of(table, line, &mut key);
-            let row = self.rows.number(&key);
+            let row = self.rows.number(table, line);
             self.listed.resize(self.rows.count(), [0; 2]);
             self.listed[row][side] += 1;
             let copies = copies.filter(|_| table.key.is_empty()).unwrap_or(1);
             let earlier = self.rows.seen(row)[node];
             if !earlier.known {
-                let held = self.rows.spool.push(line)?.times(copies);
+                let held = self.rows.keep(table, (row, node), line)?.times(copies);
                 let known = true;
                 self.rows.seen_mut(row)[node] = Seen { held, known, stamp };
                 continue;

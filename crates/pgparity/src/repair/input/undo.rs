@@ -9,7 +9,7 @@ use crate::catalog::{Table, ValueKind};
 use crate::error::{Error, Result};
 use crate::node::{Session, copy};
 use crate::repair::change::{Change, Changes};
-use crate::repair::rows::{Rows, key_of};
+use crate::repair::rows::Rows;
 use crate::repair::spool::Held;
 
 pub struct UndoFile {
@@ -53,37 +53,33 @@ impl UndoFile {
             .zip(0..)
             .collect();
         let (mut rows, mut changes) = (Rows::new(&table), Changes::default());
-        let mut enter =
-            |json: &mut JsonFile| {
-                let (read, at) = json.members(|members| entry(&table, &places, members))?;
-                let Entry {
-                    node,
-                    rows: [before, after],
-                } = read;
-                let Some(node) = table.nodes.iter().position(|name| *name == node) else {
-                    return match self.subject.nodes.contains(&node) {
-                        true => Ok(()),
-                        false => Err(json
-                            .malformed_at(at, format!("{node:?} is not one of the file's nodes"))),
-                    };
+        let mut enter = |json: &mut JsonFile| {
+            let (read, at) = json.members(|members| entry(&table, &places, members))?;
+            let Entry {
+                node,
+                rows: [before, after],
+            } = read;
+            let Some(node) = table.nodes.iter().position(|name| *name == node) else {
+                return match self.subject.nodes.contains(&node) {
+                    true => Ok(()),
+                    false => {
+                        Err(json
+                            .malformed_at(at, format!("{node:?} is not one of the file's nodes")))
+                    }
                 };
-                let mut key = String::new();
-                let line = after.0.as_ref().or(before.0.as_ref());
-                key_of(
-                    &table,
-                    line.ok_or_else(|| json.malformed_at(at, "a change has no row"))?,
-                    &mut key,
-                );
-                let row = rows.number(&key);
-                let mut keep = |(line, copies): (Option<String>, u32)| match line {
-                    Some(line) => rows.spool.push(&line).map(|held| held.times(copies)),
-                    None => Ok(Held::default()),
-                };
-                changes
-                    .list
-                    .push(Change::new(row, node, keep(after)?, keep(before)?));
-                Ok(())
             };
+            let line = after.0.as_ref().or(before.0.as_ref());
+            let line = line.ok_or_else(|| json.malformed_at(at, "a change has no row"))?;
+            let row = rows.number(&table, line);
+            let mut keep = |(line, copies): (Option<String>, u32)| match line {
+                Some(line) => Ok::<_, Error>(rows.keep(&table, (row, node), &line)?.times(copies)),
+                None => Ok(Held::default()),
+            };
+            changes
+                .list
+                .push(Change::new(row, node, keep(after)?, keep(before)?));
+            Ok(())
+        };
         let mut json = JsonFile::open(&self.path)?;
         let mut has_changes = false;
         json.object(|json, name| match name {
@@ -101,6 +97,7 @@ impl UndoFile {
         changes
             .list
             .dedup_by_key(|change| (change.row, change.node));
+        let rows = rows.complete(sessions, &table)?;
         Ok((table, rows, changes))
     }
 }

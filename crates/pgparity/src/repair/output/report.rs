@@ -261,8 +261,9 @@ pub fn write(work: &Work, arguments: &Value, style: Style, dry_run: bool) -> Res
 }
 
 pub fn key_text(work: &Work, row: usize, separator: &str) -> String {
-    let values =
-        copy::fields(work.rows.keys.get(row)).map(|f| copy::value(f).unwrap_or("NULL".into()));
+    let key = work.rows.identity(&work.table, &mut Cursor::default(), row);
+    let key = key.unwrap_or_else(|error| error.message);
+    let values = copy::fields(&key).map(|f| copy::value(f).unwrap_or("NULL".into()));
     Vec::from_iter(values).join(separator)
 }
 

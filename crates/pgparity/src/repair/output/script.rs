@@ -73,8 +73,7 @@ pub fn write(work: &Work, targets: &[Target], path: &Path) -> Result<PathBuf> {
         )
         .as_str())?;
     }
-    let written = file.finish("pgparity", "sql")?;
-    std::fs::rename(&written, path).map_err(|e| Error::io("write", path, e))?;
+    file.finish_as(path)?;
     Ok(path.to_owned())
 }
 
@@ -147,7 +146,7 @@ fn section(
     let mut script = vec![
         stage.analyze(),
         seen.analyze(),
-        sql!("select count(*) from (select {located} {lock}) locked", located = statements::located(&stage), lock = statements::row_lock(&stage, &target.facts)),
+        statements::find(&stage, &[], &statements::row_lock(&stage, &target.facts)),
         sql!(
             "insert into {skipped} select pgparity_n, {changed} from {stage}
              left join (select s.pgparity_n, count(*) as copies {located} group by 1) found using (pgparity_n)
@@ -166,7 +165,6 @@ fn section(
         sql!("create temporary table pgparity_all on commit drop as table {stage}", stage = stage.name),
         sql!("delete from {stage} where pgparity_n in (select n from {skipped})", stage = stage.name, skipped),
     ];
-    script.extend(statements::address_copies(&stage));
     script.extend(checks.locks.iter().cloned());
     script.push(crate::name::user_search_path(&target.session));
     script.push(checks.script());

@@ -20,6 +20,7 @@ use crate::error::{Error, Result, sqlstate};
 use crate::node::{Access, Session};
 use crate::sql;
 use crate::sql::{Ident, Sql};
+use crate::suspect::KeyOf;
 
 const COPY_BYTES: usize = 256 << 10;
 
@@ -49,6 +50,7 @@ pub fn shape<'a>(
     };
     let mut cursor = Cursor::default();
     for change in changes {
+        shape.changes += 1;
         match change.operation() {
             Operation::Insert => shape.inserts = true,
             Operation::Delete => shape.deletes = true,
@@ -76,6 +78,9 @@ pub fn staged_lines<'a>(
             .line(&rows.spool, change.subject())?
             .unwrap_or_default();
         for copy in 1..=change.rows() {
+            if stage.hash.is_some() {
+                lines.extend([rows.keys.get(change.row()), "\t"]);
+            }
             stage.push_line(&mut lines, n, change.operation(), copy, &line);
             if lines.len() > COPY_BYTES {
                 emit(&std::mem::take(&mut lines))?;
@@ -90,6 +95,22 @@ pub fn staged_lines<'a>(
 }
 
 impl Target {
+    /// The stage for some changes. A row that may not hold just what the file says, once it is
+    /// written, would not be found by the file's hash.
+    fn stage<'a, 'c>(
+        &self,
+        table: &'a Table,
+        rows: &Rows,
+        changes: impl Iterator<Item = &'c Change>,
+    ) -> Result<Stage<'a>> {
+        let shape = shape(table, rows, changes)?;
+        let mut stage = Stage::new(table, self.node, shape, "pgparity_change");
+        if let (KeyOf::RowHash(recipe), true) = (&rows.keys.of, self.is_plain) {
+            stage.hash = Some(recipe.row_hash());
+        }
+        Ok(stage)
+    }
+
     /// The statements that begin a transaction that may write.
     pub fn begin_sql(&self, table: &Table) -> Sql {
         let role = match self.setting.fire_triggers {

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use crate::catalog::{Column, Relation, Table, ValueKind};
+use crate::confirm::pass_is_quicker;
 use crate::digest::printed;
 use crate::node::copy;
 use crate::repair::change::Operation;
@@ -20,6 +21,7 @@ const FLAT_COLUMNS: usize = 400;
 /// What a node's changes do, taken together.
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
+    pub changes: usize,
     pub inserts: bool,
     pub updates: bool,
     pub deletes: bool,
@@ -33,6 +35,8 @@ pub struct Stage<'a> {
     pub relation: &'a Relation,
     pub shape: Shape,
     pub name: Sql,
+    /// Without a key, the hash of `t`, if rows are found by that rather than by their text.
+    pub hash: Option<Sql>,
     /// The staged columns, each with its position among the compared ones.
     staged: Vec<(usize, &'a Column)>,
     /// Positions in `staged`, by name.
@@ -59,6 +63,7 @@ impl<'a> Stage<'a> {
                 .zip(0..)
                 .collect(),
             name: sql!("pg_temp.{name}", name = Sql::trusted(name)),
+            hash: None,
             table,
             node,
             relation,
@@ -86,14 +91,15 @@ impl<'a> Stage<'a> {
         let address = self
             .is_keyless()
             .then(|| sql!("pgparity_part oid, pgparity_tid tid"));
+        let hash = self.hash.as_ref().map(|_| sql!("pgparity_hash int8"));
         sql!(
             "create temporary table {name} (pgparity_n int4, pgparity_op \"char\", pgparity_copy int4, {columns}) on commit drop",
             name = self.name,
-            columns = Sql::list(flat.chain(rest).chain(address)),
+            columns = Sql::list(flat.chain(rest).chain(address).chain(hash)),
         )
     }
 
-    /// The table with the columns that [`push_line`](Self::push_line) fills.
+    /// The table with any hash, and then the columns that [`push_line`](Self::push_line) fills.
     pub fn filled(&self) -> Sql {
         let flat = self
             .staged
@@ -101,10 +107,15 @@ impl<'a> Stage<'a> {
             .take(FLAT_COLUMNS)
             .map(|(_, c)| Ident(&c.name));
         sql!(
-            "{name} (pgparity_n, pgparity_op, pgparity_copy, {columns})",
+            "{name} ({hash}pgparity_n, pgparity_op, pgparity_copy, {columns})",
             name = self.name,
+            hash = self.hash_column(),
             columns = Sql::list(flat.chain(self.has_rest().then_some(Ident("pgparity_rest")))),
         )
+    }
+
+    fn hash_column(&self) -> Sql {
+        Sql::trusted(self.hash.as_ref().map_or("", |_| "pgparity_hash, "))
     }
 
     /// Appends the COPY line for one row to write.
@@ -125,7 +136,7 @@ impl<'a> Stage<'a> {
         _ = write!(out, "{n}\t{letter}\t{copy}");
         let fields: Vec<_> = copy::fields(row).collect();
         let mut rest = ArrayText::default();
-        let key_length = if self.is_keyless() {
+        let key_length = if self.is_keyless() && self.hash.is_none() {
             usize::MAX
         } else {
             self.table.key.len()
@@ -150,8 +161,9 @@ impl<'a> Stage<'a> {
     /// Gives the planner what it needs to choose between the key's index and a pass over the table.
     pub fn analyze(&self) -> Sql {
         sql!(
-            "set local default_statistics_target = 10; analyze {name} (pgparity_n, pgparity_op, pgparity_copy{key})",
+            "set local default_statistics_target = 10; analyze {name} ({hash}pgparity_n, pgparity_op, pgparity_copy{key})",
             name = self.name,
+            hash = self.hash_column(),
             key = Sql::join(
                 self.table
                     .key_columns()
@@ -161,10 +173,18 @@ impl<'a> Stage<'a> {
         )
     }
 
-    /// Settings that join the stage to the table through the key's index, where there is one. The
-    /// planner would rather pass over the whole table, which is slower even for a tenth of it.
+    /// Settings that join the stage to the table through the key's index or, without a key, by
+    /// address. The planner would rather pass over the whole table, which is slower even for a tenth
+    /// of it.
     pub fn prefer_index(&self, prefer: bool) -> Sql {
-        let free = !prefer || self.is_keyless() || self.table.key_index(self.node).is_none();
+        let probes = match self.is_keyless() {
+            true => self.relation.kind == 'r',
+            false => {
+                self.table.key_index(self.node).is_some()
+                    && !pass_is_quicker(self.table, self.node, self.shape.changes)
+            }
+        };
+        let free = !(prefer && probes);
         sql!(
             "set local enable_hashjoin = {free}; set local enable_mergejoin = {free}",
             free
@@ -225,6 +245,9 @@ impl<'a> Stage<'a> {
 
     /// Whether `t` is a row that `s` is about.
     pub fn matches(&self) -> Sql {
+        if let Some(hash) = &self.hash {
+            return sql!("{hash} = s.pgparity_hash", hash);
+        }
         if self.is_keyless() {
             return Sql::join(self.texts(), " = ");
         }

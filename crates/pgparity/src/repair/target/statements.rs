@@ -114,18 +114,33 @@ pub fn row_lock(stage: &Stage, facts: &Facts) -> Sql {
     }
 }
 
-/// Without a key, gives each staged delete one of the equal rows.
-pub fn address_copies(stage: &Stage) -> Option<Sql> {
-    (stage.is_keyless() && stage.shape.deletes).then(|| {
-        sql!(
-            "update {name} set pgparity_part = found.part, pgparity_tid = found.tid
-             from (select s.pgparity_n, t.tableoid, t.ctid, row_number() over (partition by s.pgparity_n) {located})
-                  found(pgparity_number, part, tid, pgparity_place)
-             where pgparity_op = 'd' and (pgparity_n, pgparity_copy) = (pgparity_number, pgparity_place)",
-            name = stage.name,
-            located = located(stage),
-        )
-    })
+/// The query for each change's number, and `columns` of the rows that it is about. Without a key it
+/// also gives each staged delete one of the equal rows, which spares a second pass over the table.
+pub fn find(stage: &Stage, columns: &[Sql], lock: &Sql) -> Sql {
+    let named = columns.iter().zip(0usize..);
+    let named = Sql::join(named.map(|(c, at)| sql!(", {c} as c{at}", c, at)), "");
+    let (name, located) = (&stage.name, located(stage));
+    if !(stage.is_keyless() && stage.shape.deletes) {
+        return sql!(
+            "select s.pgparity_n{named} {located} {lock}",
+            named,
+            located,
+            lock
+        );
+    }
+    sql!(
+        "with found as (select s.pgparity_n, t.tableoid, t.ctid{named} {located} {lock}),
+         addressed as (
+             update {name} s set pgparity_part = f.tableoid, pgparity_tid = f.ctid
+             from (select pgparity_n, tableoid, ctid, row_number() over (partition by pgparity_n) from found) f
+             where s.pgparity_op = 'd' and (s.pgparity_n, s.pgparity_copy) = (f.pgparity_n, f.row_number))
+         select pgparity_n{names} from found",
+        names = Sql::join((0..columns.len()).map(|at| sql!(", c{at}", at)), ""),
+        named,
+        located,
+        lock,
+        name,
+    )
 }
 
 /// Deletes, then updates in place, then inserts.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::checks::{Checks, SKIPPED};
 use super::stage::{Stage, own};
-use super::{Target, shape, staged_lines, statements};
+use super::{Target, staged_lines, statements};
 use crate::catalog::{SharedColumn, Table};
 use crate::error::{Error, Result};
 use crate::name::user_search_path;
@@ -51,8 +51,7 @@ impl<'a> Transaction<'a> {
         (list, changes): (&[Change], Vec<usize>),
         locks: bool,
     ) -> Result<Self> {
-        let shape = shape(table, rows, changes.iter().map(|&at| &list[at]))?;
-        let stage = Stage::new(table, target.node, shape, "pgparity_change");
+        let stage = target.stage(table, rows, changes.iter().map(|&at| &list[at]))?;
         let begin = match locks {
             true => target.begin_sql(table),
             false => target.session.begin_sql(Access::Write),
@@ -110,13 +109,13 @@ impl<'a> Transaction<'a> {
             0 => ROW_LOCK_MS,
             limit => limit.min(ROW_LOCK_MS),
         };
+        let lock = lock.then(|| statements::row_lock(stage, &self.target.facts));
+        let columns: Vec<_> = whole.iter().map(column).collect();
         session.script(&sql!(
-            "set local lock_timeout = {wait}; {planner}; copy (select s.pgparity_n, {columns} {located} {lock}) to stdout",
+            "set local lock_timeout = {wait}; {planner}; copy ({find}) to stdout",
             wait,
-            planner = stage.prefer_index(true),
-            columns = Sql::list(whole.iter().map(column)),
-            located = statements::located(stage),
-            lock = if lock { statements::row_lock(stage, &self.target.facts) } else { sql!("") },
+            planner = stage.prefer_index(!stage.is_keyless()),
+            find = statements::find(stage, &columns, &lock.unwrap_or_default()),
         ))?;
         let mut images = Images {
             rows: vec![Held::default(); self.changes.len()],
@@ -167,7 +166,6 @@ impl<'a> Transaction<'a> {
         // An earlier round leaves the user's search path behind.
         let mut script = vec![sql!("set local search_path = pg_catalog, pg_temp")];
         script.extend(self.unstage(list, |change| !change.is_pending()));
-        script.extend(statements::address_copies(&self.stage));
         script.extend(checks.locks.iter().filter(|_| self.locks).cloned());
         script.push(user_search_path(&self.target.session));
         script.push(checks.script());
@@ -239,18 +237,12 @@ impl<'a> Transaction<'a> {
         let invert =
             |&at: &usize| Change::new(list[at].row(), self.target.node, list[at].new, list[at].old);
         let inverse: Vec<_> = stale.iter().map(invert).collect();
-        let (table, node) = (self.stage.table, self.target.node);
         let drop = sql!(
             "drop table {name}, {skipped}",
             name = self.stage.name,
             skipped = Sql::trusted(SKIPPED)
         );
-        self.stage = Stage::new(
-            table,
-            node,
-            shape(table, rows, inverse.iter())?,
-            "pgparity_change",
-        );
+        self.stage = self.target.stage(self.stage.table, rows, inverse.iter())?;
         self.target.session.script(&sql!(
             "{drop}; {prepare}",
             drop,
@@ -258,6 +250,8 @@ impl<'a> Transaction<'a> {
         ))?;
         self.changes = (0..inverse.len()).collect();
         self.fill(rows, inverse.iter().enumerate())?;
+        let address = statements::find(&self.stage, &[], &Sql::default());
+        self.target.session.script(&address)?;
         if !self.check(&inverse)?.is_empty() {
             return Ok(false);
         }
