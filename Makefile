@@ -26,7 +26,7 @@ build:
 
 test:
 	scripts/install.sh build server test curl
-	PGPARITY_PG_BIN_NEWEST=$$(scripts/postgres.sh $(NEWEST) 17 16) $(TEST) $(ARGS)
+	PGPARITY_PG_BIN_NEWEST=$$(scripts/postgres.sh $(NEWEST)) $(TEST) $(ARGS)
 
 test-newest:
 	scripts/install.sh build server test curl

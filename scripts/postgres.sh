@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
-# Prints the folder of a PostgreSQL server of the first major version named, installing it if need
-# be. Further versions are accepted in its place when it cannot be had.
+# Prints the folder of a PostgreSQL server of the major version named, installing it if need be.
 set -euo pipefail
 # shellcheck source=scripts/packages.sh
 . "$(dirname "$0")/packages.sh"
@@ -40,8 +39,6 @@ install() {
     esac
 }
 
-for version in "$@"; do
-    if installed "$version" || { install "$version" && installed "$version"; }; then exit; fi
-done
-say "found no package of PostgreSQL $*. Install micromamba, or add the PostgreSQL project's package repository"
+if installed "$1" || { install "$1" && installed "$1"; }; then exit; fi
+say "found no package of PostgreSQL $1. Install micromamba, or add the PostgreSQL project's package repository"
 exit 1

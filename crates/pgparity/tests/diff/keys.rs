@@ -122,10 +122,7 @@ fn a_column_whose_not_null_was_never_validated_is_no_key() {
     on_all([&n1, &n2], "create table t (id int unique, qty int)");
     n1.sql("insert into t values (1, 1), (null, 2)");
     n2.sql("insert into t values (1, 1), (null, 3)");
-    // Earlier versions have no such constraint, and so no key either.
-    if n1.major() >= 18 {
-        on_all([&n1, &n2], "alter table t add not null id not valid");
-    }
+    on_all([&n1, &n2], "alter table t add not null id not valid");
     let output = cli![n1, n2].run(DIFF).exits(1).never_says("damaged");
     assert_eq!(output.diff_file()["summary"]["primary_key"], json!([]));
     assert_eq!(output.differing(), 2);

@@ -200,24 +200,20 @@ fn a_change_in_one_column_never_cancels_a_change_in_another() {
 
 #[test]
 fn a_users_casts_functions_and_collations_cannot_hide_a_difference() {
-    let [n1, n2] = nodes_with(
+    // Only ICU, which older builds may lack, has collations under which different texts are equal.
+    let [n1, n2] = newest_nodes();
+    on_all(
+        [&n1, &n2],
         "create type mood as enum ('ok', 'sad');
          create function flat(mood) returns text language sql immutable as $$ select 'same' $$;
          create cast (mood as text) with function flat(mood);
          create function hashtextextended(text, bigint) returns bigint language sql as 'select 0';
          create function concat(mood) returns text language sql as $$ select '' $$;
-         create table t (id int primary key, m mood, word text);
+         create collation blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+         create table t (id int primary key, m mood, word text collate blind);
          insert into t values (1, 'ok', 'a'), (2, 'ok', 'a'), (3, 'ok', 'a')",
     );
     for node in [&n1, &n2] {
-        // Only ICU has collations under which different texts are equal.
-        if node.has_icu() {
-            node.sql(
-                "create collation blind
-                     (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
-                 alter table t alter word type text collate blind",
-            );
-        }
         let name = node.dbname();
         node.sql(&format!(
             "alter database {name} set search_path = public, pg_catalog"

@@ -5,10 +5,7 @@ use sandbox::testing::*;
 use crate::*;
 
 fn nodes_of_18(definition: &str) -> [Db; 2] {
-    let nodes = newest_nodes();
-    assert!(nodes[0].major() >= 18, "this test needs PostgreSQL 18");
-    on_all(&nodes, definition);
-    nodes
+    filled(newest_nodes(), definition, [""; 2])
 }
 
 #[test]

@@ -7,7 +7,8 @@ use super::pool::fresh_dbname;
 use super::{Row, Session, wait_until};
 use crate::{Proxy, SUPERUSER, Server};
 
-const HAS_ICU: &str = "select exists (select from pg_collation where collprovider = 'i')";
+/// From 16 on, even a build without ICU lists one collation of it, `unicode`.
+const HAS_ICU: &str = "select exists (select from pg_collation where collname = 'en-x-icu')";
 
 /// A node as the product sees it. The database goes, with its slots and subscriptions, when the
 /// last clone does.
@@ -53,10 +54,6 @@ impl Db {
             db.sql(r#"create collation pg_catalog."en-x-icu" (locale = 'en_US.UTF-8')"#);
         }
         db
-    }
-
-    pub fn has_icu(&self) -> bool {
-        self.holds(HAS_ICU)
     }
 
     pub(super) fn adopt(server: Arc<Server>, name: &str, dbname: &str) -> Self {

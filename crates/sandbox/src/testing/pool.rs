@@ -25,15 +25,15 @@ pub fn nodes<const N: usize>() -> [Db; N] {
     })
 }
 
-/// Like [`nodes`], on PostgreSQL 16 or later.
+/// Like [`nodes`], on PostgreSQL 18 or later.
 pub fn newest_nodes<const N: usize>() -> [Db; N] {
     static POOL: Pool = [const { OnceLock::new() }; _];
     databases(|index| {
         let server = POOL[index]
             .get_or_init(|| start(&Options::default().binaries(Binaries::newest().unwrap())));
         assert!(
-            server.major().unwrap() >= 16,
-            "set PGPARITY_PG_BIN_NEWEST to PostgreSQL 16 or later, as `make test` does"
+            server.major().unwrap() >= 18,
+            "set PGPARITY_PG_BIN_NEWEST to PostgreSQL 18 or later, as `make test` does"
         );
         server.clone()
     })
