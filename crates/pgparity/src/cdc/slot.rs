@@ -256,10 +256,7 @@ fn lock_key(store: &Store) -> Sql {
 /// Takes the turn, if it is free. The server knows who is streaming, but a turn also covers the
 /// gaps between streaming, storing the checkpoint and moving the slot.
 pub(super) fn try_turn(replication: &mut Session, store: &Store) -> Result<bool> {
-    let take = sql!(
-        "set statement_timeout = 0; select pg_try_advisory_lock({key})",
-        key = lock_key(store)
-    );
+    let take = sql!("select pg_try_advisory_lock({key})", key = lock_key(store));
     Ok(replication.script(&take)?.flag(0))
 }
 

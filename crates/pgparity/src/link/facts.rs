@@ -92,7 +92,7 @@ pub fn read(session: &mut Session) -> Result<Facts> {
             'readable', {readable})",
         position = Sql::trusted(POSITION),
         forwards = Sql::trusted(match session.server.version {
-            160000.. => "suborigin is distinct from 'none'",
+            160000.. => "lower(suborigin) is distinct from 'none'",
             _ => "true",
         }),
         readable = readable(session),

@@ -80,12 +80,19 @@ impl Session {
     }
 
     /// A session on the same server that speaks the replication protocol. It has no transactions
-    /// to pin settings in, so they are pinned for its whole life.
+    /// to pin settings in, so they are pinned for its whole life. Only a drain's deadline limits it.
     pub fn replication(&self, cancel: &Cancel) -> Result<Self> {
         let mut params = self.node.params.clone();
         params.push(("replication".into(), "database".into()));
         let mut session = Self::connect(&self.node, self.server.clone(), &params, cancel)?;
-        session.script(&pinned_settings(sql!("set")))?;
+        let mut settings = vec![
+            pinned_settings(sql!("set")),
+            sql!("set statement_timeout = 0; set idle_session_timeout = 0"),
+        ];
+        if self.server.version >= 170000 {
+            settings.push(sql!("set transaction_timeout = 0"));
+        }
+        session.script(&Sql::join(settings, "; "))?;
         Ok(session)
     }
 
