@@ -18,6 +18,11 @@ use crate::input;
 /// The largest settings, service or cluster file that is read.
 const MOST_MIB: u64 = 1;
 
+/// The limits of the settings, with aliases expanded.
+const MOST_DEPTH: usize = 64;
+const MOST_VALUES: usize = 1_000_000;
+const MOST_EXPANDED_MIB: usize = 64;
+
 impl Settings {
     /// The file that holds the settings: the one named, else the first that exists of ours and
     /// then ACE's.
@@ -54,8 +59,22 @@ impl Settings {
 
     /// The settings in YAML text, and the keys in it that mean nothing.
     pub fn parse(text: &str) -> Result<(Self, Vec<String>)> {
-        // A snippet could show a secret from a neighbouring line.
-        let options = serde_saphyr::options! { with_snippet: false, coerce_quoted_scalars: true };
+        let options = serde_saphyr::options! {
+            // A snippet could show a secret from a neighbouring line.
+            with_snippet: false,
+            coerce_quoted_scalars: true,
+            // Any number of jobs may share one anchor.
+            budget: serde_saphyr::budget! {
+                max_depth: MOST_DEPTH,
+                max_nodes: MOST_VALUES,
+                max_total_scalar_bytes: MOST_EXPANDED_MIB << 20,
+                max_events: 2 * MOST_VALUES,
+                max_aliases: MOST_VALUES,
+                max_anchors: MOST_VALUES,
+                max_merge_keys: MOST_VALUES,
+                enforce_alias_anchor_ratio: false,
+            },
+        };
         let mut unknown = Vec::new();
         let mut note = |path: serde_ignored::Path| {
             let key = path.to_string().replace("?.", "");
@@ -68,8 +87,13 @@ impl Settings {
                 serde_ignored::deserialize(yaml, &mut note)
             })
             .map_err(|e| {
-                Error::input(e.to_string())
-                    .help("`pgparity config init --stdout` shows every setting with its default")
+                Error::input(e.to_string()).help(match e.budget_breach() {
+                    Some(_) => format!(
+                        "settings are limited to {MOST_DEPTH} levels, {} values and {MOST_EXPANDED_MIB} MiB, with aliases expanded",
+                        crate::text::count(MOST_VALUES as u64)
+                    ),
+                    None => "`pgparity config init --stdout` shows every setting with its default".into(),
+                })
             })?;
         Ok((parsed.unwrap_or_default(), unknown))
     }

@@ -84,6 +84,15 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 }
 
 #[test]
+fn many_jobs_can_share_one_anchor() {
+    let job = |n| format!("- {{name: job{n}, args: *args}}\n");
+    let jobs = String::from_iter((1..500).map(job));
+    let text = format!("schedule_jobs:\n- {{name: job0, args: &args {{output: html}}}}\n{jobs}");
+    let (settings, _) = Settings::parse(&text).unwrap();
+    assert_eq!(settings.schedule_jobs[499].args["output"], "html");
+}
+
+#[test]
 fn a_bad_file_is_refused_with_its_cause_and_without_its_secrets() {
     let cli = cli![];
     let bomb: String = (1..30)
@@ -102,7 +111,18 @@ fn a_bad_file_is_refused_with_its_cause_and_without_its_secrets() {
             format!("a0: &a0 x\n{bomb}schedule_jobs: [{{args: {{a: *a29}}}}]"),
             "pgparity.yaml",
         ),
-        ("#".repeat((1 << 20) + 1), "larger than 1 MiB"),
+        (
+            format!("a: {}{}", "[".repeat(64), "]".repeat(64)),
+            "limited to 64 levels",
+        ),
+        (
+            format!(
+                "a: &a {}\nserver: {{allowed_common_names: [{}]}}",
+                "a".repeat(1 << 16),
+                "*a, ".repeat(1024)
+            ),
+            "and 64 MiB, with aliases expanded",
+        ),
     ] {
         cli.write("pgparity.yaml", text);
         cli.run(&["tasks"])
