@@ -1,6 +1,7 @@
 //! Settings, naming nodes, and what the command line prints.
 
 mod examples;
+mod limits;
 mod manual;
 mod nodes;
 mod output;

@@ -1,12 +1,19 @@
 //! Damaged input gets an answer or an error, never a panic, and never has its password quoted.
 
+use std::collections::HashSet;
+
 use pgparity::config::Settings;
 use pgparity::config::cluster::{Member, TEMPLATE};
+use pgparity::name::TableName;
+use pgparity::repair::Plan;
+use pgparity::schema::Patterns;
 use pgparity::service::fields::Fields;
 use pgparity::service::kind::KINDS;
 use pgparity::service::schedule::When;
 use sandbox::cli;
 use serde_json::json;
+
+use crate::drifted;
 
 /// Seeded variations on a text, each a few edits from it.
 fn damaged(text: &str, count: usize) -> impl Iterator<Item = String> {
@@ -139,5 +146,87 @@ fn service_and_cluster_files() {
                 .stderr
                 .contains("no node named")
         }));
+    }
+}
+
+#[test]
+fn plans_and_their_conditions() {
+    let plan = r#"
+notes: &keep {type: keep, node: east}
+tables:
+  public.t:
+    row_overrides: [{pk: {id: 1}, action: {<<: *keep}}]
+    rules:
+      - when: NOT (n1.v = 'it''s' OR "west".id NOT IN (-1, 2.5)) AND n2.v IS NOT NULL
+        action: {type: custom, custom_row: {v: "{{n1.v}}"}}
+"#;
+    let cli = cli![];
+    some_pass(damaged(plan, 2000).map(|text| {
+        let refusal = Plan::read(&cli.write("plan.yaml", text)).err();
+        refusal
+            .inspect(|error| assert!(error.message.contains("plan.yaml, line"), "{error}"))
+            .is_none()
+    }));
+}
+
+#[test]
+fn a_skip_file_of_shown_names_matches_just_those() {
+    let (cli, mut random) = (cli![], fastrand::Rng::with_seed(7));
+    let mut part = || -> String {
+        let letters = ['a', 'A', 'é', '.', ',', '"', ' ', '#'];
+        (0..random.usize(1..4))
+            .map(|_| random.choice(letters).unwrap())
+            .collect()
+    };
+    let names = HashSet::<_>::from_iter((0..2000).map(|_| TableName {
+        schema: part(),
+        table: part(),
+    }));
+    let skipped = HashSet::from_iter(
+        names
+            .iter()
+            .filter(|name| name.table.len() % 2 == 0)
+            .cloned(),
+    );
+    let text = String::from_iter(
+        skipped
+            .iter()
+            .map(|name| format!(" {name}\t\r\n\r# a comment\n")),
+    );
+    let mut patterns = Patterns::default();
+    patterns
+        .add_file(&cli.write("skip", format!("\u{feff}{text}")))
+        .unwrap();
+    assert_eq!(patterns.matches(names.iter()).unwrap(), skipped);
+}
+
+#[test]
+fn diff_and_undo_files() {
+    let [n1, n2] = drifted();
+    let cli = cli![n1, n2];
+    let diff = cli.run(&["table-diff", "t"]).exits(1);
+    let repair = cli.run(&["table-repair", "t", "-r", "n1", "-f", diff.diff_path()]);
+    for (path, flags) in [
+        (diff.diff_path(), &["-r", "n1", "-f"][..]),
+        (repair.file("undo", ".json"), &["--undo"]),
+    ] {
+        some_pass(
+            damaged(&std::fs::read_to_string(path).unwrap(), 40).map(|text| {
+                cli.write("damaged.json", text);
+                let output = cli.run(
+                    &[
+                        &["table-repair", "t", "--dry-run"],
+                        flags,
+                        &["damaged.json"],
+                    ]
+                    .concat(),
+                );
+                output
+                    .never_says("panicked")
+                    .code
+                    .expect("no signal ends it")
+                    < 2
+            }),
+        );
     }
 }

@@ -293,3 +293,57 @@ fn a_faulty_plan_shows_its_line_and_writes_nothing() {
         ["(1,a) (2,b) (4,d)", "(2,x) (3,c) (4,d)"]
     );
 }
+
+/// A random condition that means the same in SQL, since it meets no NULL.
+fn condition(random: &mut fastrand::Rng, depth: usize) -> String {
+    let mut inner = || condition(&mut random.fork(), depth.saturating_sub(1));
+    let value = |random: &mut fastrand::Rng| {
+        random
+            .choice(["n1.a", "n1.\"b\"", "1", "-1", "0.5"])
+            .unwrap()
+    };
+    let (left, right) = if depth > 0 {
+        (inner(), inner())
+    } else {
+        Default::default()
+    };
+    let (a, b, c) = (value(random), value(random), value(random));
+    let sign = random
+        .choice(["=", "!=", "<>", "<", "<=", ">", ">="])
+        .unwrap();
+    let not = random.choice(["", "not"]).unwrap();
+    match random.usize(..if depth > 0 { 8 } else { 3 }) {
+        0 => format!("{a} {sign} {b}"),
+        1 => format!("{a} {not} IN ({b}, {c})"),
+        2 => format!("{a} is {not} NULL"),
+        3 => format!("{left} AND {right}"),
+        4 => format!("{left} or {right}"),
+        5 => format!("NOT {left}"),
+        6 => format!("{not} ({left})"),
+        _ => format!("({left}) {sign} ({right})"),
+    }
+}
+
+#[test]
+fn random_conditions_choose_the_rows_that_sql_does() {
+    let [n1, n2] = pair(
+        "create table t (id int primary key, a int, b numeric)",
+        ["", ""],
+    );
+    n1.sql("insert into t select n, n % 3 - 1, n % 5 / 2.0 - 1 from generate_series(0, 299) n");
+    let mut random = fastrand::Rng::with_seed(7);
+    let conditions = Vec::from_iter(
+        (0..300).map(|id| format!("n1.id = {id} AND ({})", condition(&mut random, 3))),
+    );
+    let rule = |when| serde_json::json!({"when": when, "action": {"type": "keep_n1"}});
+    let rules = Vec::from_iter(conditions.iter().map(rule));
+    let plan = serde_json::json!({"default_action": {"type": "skip"}, "tables": {"public.t": {"rules": rules}}});
+    let cli = cli![n1, n2];
+    with_plan(&cli, &diff(&cli), &plan.to_string(), &[]).exits(1);
+    let chosen = n1.column(&format!(
+        "select id from t n1 where {} order by id",
+        conditions.join(" OR ")
+    ));
+    assert_eq!(n2.column("select id from t order by id"), chosen);
+    assert!(!chosen.is_empty());
+}

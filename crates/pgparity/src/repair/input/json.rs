@@ -326,3 +326,27 @@ impl<'de> Deserialize<'de> for Members<'de> {
         deserializer.deserialize_map(Collect)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_value_is_read_once_and_whole_wherever_the_buffer_ends() {
+        let tail = "{\"a\": \"é\"},\n12345]";
+        for cut in 0..=tail.len() {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, format!("[{}{tail}", "\n".repeat(CHUNK - 1 - cut))).unwrap();
+            let (mut json, mut objects) = (JsonFile::open(file.path()).unwrap(), 0);
+            json.expect(b'[').unwrap();
+            let count = |_: Members| {
+                objects += 1;
+                Ok(())
+            };
+            let ((), line) = json.members(count).unwrap();
+            json.expect(b',').unwrap();
+            let number: u32 = json.value().unwrap();
+            assert_eq!((objects, line, number), (1, CHUNK - cut, 12345));
+        }
+    }
+}
