@@ -4,6 +4,7 @@ mod interfaces;
 mod load;
 mod scale;
 mod scan;
+mod tables;
 mod tree;
 
 use anyhow::Result;
@@ -52,7 +53,8 @@ pub const WORKS: &[Work] = &[
     study("drain", "changes decoded per second", tree::drain),
     study("connections", "a scan on 1, 2 and 4 connections to each node", scale::connections),
     study("growth", "a scan and a tree diff on ten times the rows", scale::growth),
-    study("tables", "`schema-diff` of 2,000 and 20,000 small tables", scale::tables),
+    study("tables", "`schema-diff` of 2,000 and 20,000 small tables", tables::identical),
+    study("tables-differ", "`schema-diff` and `database-repair` of 2,000 small tables that differ", tables::differing),
     study("pgbench", "`pgbench` throughput during a default and a throttled scan", load::throughput),
     study("listener", "how far `mtree listen` lags under `pgbench`", load::listener),
     study("interfaces", "what the API and the scheduler add to a job", interfaces::overhead),

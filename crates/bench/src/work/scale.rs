@@ -1,6 +1,6 @@
-//! How time grows with rows, tables and connections.
+//! How time grows with rows and connections.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{Bench, FEW_ROWS, relative, scan, tree};
 use crate::measure::Sample;
@@ -62,56 +62,4 @@ pub fn growth(bench: &Bench) -> Result<Vec<Line>> {
             1.5,
         )?,
     ])
-}
-
-/// The baseline is one `psql` session a node that counts the rows of each table.
-pub fn tables(bench: &Bench) -> Result<Vec<Line>> {
-    [2000, 20_000]
-        .into_iter()
-        .map(|count| small_tables(bench, count))
-        .collect()
-}
-
-fn small_tables(bench: &Bench, count: u64) -> Result<Line> {
-    let create = |n| {
-        format!(
-            "set synchronous_commit = off;
-             create table t{n} (id int primary key, qty int, note varchar(40));
-             insert into t{n} select g, g * {n}, 'note ' || g from generate_series(1, 20) g"
-        )
-    };
-    let scripts = |_| (0..count).map(create).collect();
-    let database = bench.lab.filled(&format!("tables_{count}"), scripts)?;
-    let trial = Trial::new(bench.args, bench.ours(), bench.table, database)?;
-
-    let script = trial.dir().join("count.sql");
-    let counts = (0..count).map(|n| format!("select count(*) from t{n};\n"));
-    std::fs::write(&script, String::from_iter(counts))?;
-    let psql = |node: usize, _: &mut _| {
-        let args = ["-XAtq", "-f", &script.to_string_lossy()];
-        let printed = bench.lab.servers[node].run("psql", &trial.database.name, &args)?;
-        ensure!(
-            printed == "20\n".repeat(count as usize),
-            "psql counted wrongly"
-        );
-        Ok(())
-    };
-    let baseline = Sample::median(trial.runs, |_| {
-        Sample::of(|| trial.database.on_each(psql).map(drop))
-    })?;
-
-    let sample = Sample::median(trial.runs, |_| {
-        let ran = trial
-            .time(&["schema-diff", "bench", "public", "--json"])?
-            .exits(0)?;
-        let summary: serde_json::Value = serde_json::from_str(&ran.stdout)?;
-        let compared = &summary["tables_diffed"];
-        ensure!(*compared == count, "compared {compared} tables of {count}");
-        Ok(ran.sample)
-    })?;
-    let label = format!("`schema-diff`, {count} tables of 20 rows");
-    Ok(Line {
-        target: Some(3.0),
-        ..relative(label, sample, baseline.seconds, "× psql")
-    })
 }
