@@ -13,6 +13,10 @@ use crate::node::{Columns, Session};
 use crate::sql;
 use crate::sql::Sql;
 
+/// Whether the row `r` of `pg_publication_rel` has no row filter and no column list. PostgreSQL 14
+/// lacks both columns.
+pub const IS_PLAIN: &str = "coalesce(to_json(r) ->> 'prqual', to_json(r) ->> 'prattrs') is null";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     server: String,
@@ -114,7 +118,7 @@ pub fn observe_under(
              select p.oid, c.relfilenode, r.oid as listing, r.plain from parts p,
              lateral (select relkind, relfilenode from pg_class where oid = p.oid offset 0) c
              left join lateral (
-                 select oid, coalesce(to_json(r) ->> 'prqual', to_json(r) ->> 'prattrs') is null as plain
+                 select oid, {plain} as plain
                  from pg_publication_rel r
                  where prrelid = p.oid and prpubid = (select oid from pg_publication where pubname = {publication})
                  offset 0) r on true
@@ -163,6 +167,7 @@ pub fn observe_under(
         publication,
         server = Sql::trusted(marks::SERVER),
         default_collation,
+        plain = Sql::trusted(IS_PLAIN),
     );
     let observed: Option<Observed> = session.script(&query)?.json()?;
     observed.ok_or_else(|| {

@@ -22,9 +22,7 @@ mod verify;
 mod view;
 
 pub use publish::{initialise, remove_all, remove_one};
-pub use refresh::Work;
 pub use trees::{Ready, Trees};
-pub use verify::Verified;
 
 use crate::cdc::Store;
 use crate::config::Settings;

@@ -144,13 +144,14 @@ fn publish(session: &mut Session, store: &Store, old: &[u32], wanted: &[u32]) ->
     let (old, wanted) = (marks::oids(old), marks::oids(wanted));
     let row = session.script(&sql!(
         "with listed as (
-             select prrelid, coalesce(to_json(r) ->> 'prqual', to_json(r) ->> 'prattrs') is null as plain
+             select prrelid, {plain} as plain
              from pg_publication_rel r join pg_publication p on p.oid = r.prpubid
              where pubname = {name} and prrelid = any({old} || {wanted}))
          select (select pubinsert and pubupdate and pubdelete and not pubviaroot from pg_publication where pubname = {name}),
                 (select string_agg('only ' || prrelid::regclass, ', ') from listed where not plain or prrelid <> all({wanted})),
                 (select string_agg('only ' || m::regclass, ', ') from unnest({wanted}) m
                  where m not in (select prrelid from listed where plain))",
+        plain = Sql::trusted(fingerprint::IS_PLAIN),
         name,
         old,
         wanted,

@@ -283,3 +283,21 @@ fn a_store_from_a_later_release_is_refused() {
     n2.sql(r#"comment on table pgparity.pgparity_state is '{"format_version": 1000}'"#);
     diff(&cli).exits(2).says("written by a later pgparity");
 }
+
+#[test]
+fn a_users_table_whose_name_starts_like_ours_is_compared_and_kept() {
+    let [n1, n2] = nodes();
+    on_all(
+        [&n1, &n2],
+        &format!("{}; create table pgparity_log (line text)", table_of(10)),
+    );
+    let cli = cli![n1, n2];
+    cli.write("pgparity.yaml", "mtree: {schema: public}");
+    cli.run(&["mtree", "build", "t"]).exits(0);
+    n1.sql("insert into pgparity_log values ('only here')");
+    cli.run(&["schema-diff", "public"])
+        .exits(1)
+        .says("pgparity_log");
+    cli.run(&["mtree", "teardown"]).exits(0);
+    assert_eq!(n1.count("pgparity_log"), 1);
+}

@@ -39,7 +39,7 @@ impl Task for Init {
     }
 
     fn run(&self, cx: &Context) -> Result<Outcome> {
-        let deadline = Deadline::after(self.patience.limit(cx)?);
+        let deadline = Deadline::after(self.patience.limit(cx));
         let mut sessions = self.target.connect(cx)?;
         preflight::all_at_once(preflight::of_nodes(cx, &mut sessions)?)?;
         let before = Before::take(cx, &mut sessions)?;
@@ -124,13 +124,13 @@ impl Task for Build {
         )
     }
 
-    fn validate(&self, cx: &Context) -> Result<()> {
+    fn validate(&self, _: &Context) -> Result<()> {
         match (&self.table, &self.schema) {
             (Some(_), Some(_)) => return Err(Error::input("give a table or --schema, not both")),
             (table, None) => _ = required(table, "a table, a pattern or --schema")?,
             (None, Some(_)) => {}
         }
-        self.patience.limit(cx).map(drop)
+        Ok(())
     }
 
     fn run(&self, cx: &Context) -> Result<Outcome> {
@@ -191,7 +191,7 @@ impl Build {
         sessions: &mut [Session],
         tables: Vec<(TableName, Result<()>)>,
     ) -> Result<PerTable<Vec<tree::Ready>>> {
-        let timeout = self.patience.limit(cx)?;
+        let timeout = self.patience.limit(cx);
         let fresh = parallel::each(sessions.iter_mut(), |session| {
             tree::initialise(cx, session, Deadline::after(timeout))
         })?;

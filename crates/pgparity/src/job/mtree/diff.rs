@@ -41,9 +41,8 @@ impl Task for TreeDiff {
         (&mut self.target, self.tables.subject())
     }
 
-    fn validate(&self, cx: &Context) -> Result<()> {
-        self.rows.apply(&mut Default::default())?;
-        self.patience.limit(cx).map(drop)
+    fn validate(&self, _: &Context) -> Result<()> {
+        self.rows.apply(&mut Default::default())
     }
 
     fn run(&self, cx: &Context) -> Result<Outcome> {
@@ -53,7 +52,7 @@ impl Task for TreeDiff {
         self.rows.apply(&mut request)?;
         let mut sessions = self.target.connect_to_compare(cx)?;
         let tables = self.tables.resolve(cx, &mut sessions)?;
-        let mut trees = Trees::open(cx, &mut sessions, self.patience.limit(cx)?)?;
+        let mut trees = Trees::open(cx, &mut sessions, self.patience.limit(cx))?;
         if !self.skip_cdc {
             trees.catch_up(cx, &mut sessions).map_err(|mut error| {
                 match tables.as_slice() {

@@ -112,7 +112,7 @@ impl Task for Verify {
     fn run(&self, cx: &Context) -> Result<Outcome> {
         let mut sessions = self.target.connect(cx)?;
         let tables = self.tables.resolve(cx, &mut sessions)?;
-        let mut trees = Trees::open(cx, &mut sessions, self.patience.limit(cx)?)?;
+        let mut trees = Trees::open(cx, &mut sessions, self.patience.limit(cx))?;
         let (checked, failure) = each_table(tables, |name| {
             trees.catch_up(cx, &mut sessions)?;
             trees.verify(cx, &mut sessions, name)

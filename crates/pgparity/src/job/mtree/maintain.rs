@@ -45,15 +45,11 @@ impl Task for Update {
         (&mut self.target, self.tables.subject())
     }
 
-    fn validate(&self, cx: &Context) -> Result<()> {
-        self.patience.limit(cx).map(drop)
-    }
-
     fn run(&self, cx: &Context) -> Result<Outcome> {
         let started = Instant::now();
         let mut sessions = self.target.connect(cx)?;
         let tables = self.tables.resolve(cx, &mut sessions)?;
-        let mut trees = Trees::open(cx, &mut sessions, self.patience.limit(cx)?)?;
+        let mut trees = Trees::open(cx, &mut sessions, self.patience.limit(cx))?;
         if !self.skip_cdc {
             trees.catch_up(cx, &mut sessions)?;
         }

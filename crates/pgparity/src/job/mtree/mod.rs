@@ -15,6 +15,7 @@ pub use maintain::{Listen, Update};
 pub use teardown::{Teardown, TeardownTable};
 
 use super::Task;
+use super::options::Seconds;
 use crate::context::Context;
 use crate::error::{Error, Kind, Result};
 use crate::name::{self, TableName};
@@ -67,19 +68,14 @@ impl Mtree {
 pub struct Patience {
     /// Give up on a node after waiting this long for it; 0 is the setting cdc_processing_timeout
     #[arg(long, value_name = "SECONDS")]
-    pub cdc_timeout: Option<f64>,
+    pub cdc_timeout: Option<Seconds>,
 }
 
 impl Patience {
-    pub fn limit(&self, cx: &Context) -> Result<Duration> {
-        match self.cdc_timeout.filter(|&seconds| seconds != 0.0) {
-            None => Ok(tree::default_timeout(&cx.settings)),
-            Some(seconds) => Duration::try_from_secs_f64(seconds).map_err(|_| {
-                Error::input(format!(
-                    "--cdc-timeout takes a number of seconds, not {seconds}"
-                ))
-            }),
-        }
+    pub fn limit(&self, cx: &Context) -> Duration {
+        let given = self.cdc_timeout.map(Duration::from);
+        (given.filter(|limit| !limit.is_zero()))
+            .unwrap_or_else(|| tree::default_timeout(&cx.settings))
     }
 }
 

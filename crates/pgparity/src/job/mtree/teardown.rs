@@ -34,7 +34,7 @@ impl Task for Teardown {
     }
 
     fn run(&self, cx: &Context) -> Result<Outcome> {
-        let deadline = Deadline::after(self.patience.limit(cx)?);
+        let deadline = Deadline::after(self.patience.limit(cx));
         let lines = parallel::each(&mut self.target.connect(cx)?, |session| {
             preflight::admit_caller(session)?;
             Ok(match tree::remove_all(cx, session, deadline)? {
@@ -76,7 +76,7 @@ impl Task for TeardownTable {
     }
 
     fn run(&self, cx: &Context) -> Result<Outcome> {
-        let deadline = Deadline::after(self.patience.limit(cx)?);
+        let deadline = Deadline::after(self.patience.limit(cx));
         let mut sessions = self.target.connect(cx)?;
         let name = resolve_even_if_dropped(cx, &mut sessions, required(&self.table, "a table")?)?;
         let lines = parallel::each(&mut sessions, |session| {
