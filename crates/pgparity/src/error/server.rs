@@ -17,7 +17,9 @@ impl Error {
         let (message, help) = match censored(&error) {
             Some(message) => (message, Some(SEE_THE_LOG.to_owned())),
             None => {
-                let ours = remedy(kind, error.sqlstate.as_deref());
+                // Logical decoding refuses a plugin, not a role, and its own hint names the setting.
+                let ours = remedy(kind, error.sqlstate.as_deref())
+                    .filter(|_| error.source_file.as_deref() != Some("logical.c"));
                 (error.message, ours.map(str::to_owned).or(error.hint))
             }
         };

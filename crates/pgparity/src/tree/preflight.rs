@@ -24,6 +24,8 @@ pub fn of_node(session: &mut Session, settings: &Settings) -> Result<Vec<Error>>
              (pg_is_in_recovery(), 'it is a standby, which cannot keep trees', 'compare it with table-diff'),
              (current_setting('wal_level') <> 'logical', 'wal_level is ' || current_setting('wal_level'),
               'ALTER SYSTEM SET wal_level = logical; then restart the server'),
+             (exists(select from pg_settings where name = 'output_plugin_libraries' and setting !~ 'pgoutput'),
+              'output_plugin_libraries leaves out pgoutput', 'add pgoutput to it; then reload the server'),
              (not {has_store} and current_setting('max_wal_senders')::int <= (select count(*) from pg_stat_replication),
               'no WAL sender is free',
               format('ALTER SYSTEM SET max_wal_senders = %s; then restart the server', current_setting('max_wal_senders')::int + 10)),

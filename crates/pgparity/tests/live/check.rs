@@ -97,3 +97,35 @@ fn a_collation_that_changed_under_an_index_is_named() {
         .says("n2: collation old changed from version 1.1")
         .says("REINDEX");
 }
+
+#[test]
+fn a_server_that_does_not_trust_pgoutput_is_told_which_setting_to_change() {
+    let [n1, n2] = newest_nodes();
+    on_all([&n1, &n2], T);
+    n1.sql(&format!(
+        "alter database {} set output_plugin_libraries = wal2json",
+        n1.dbname()
+    ));
+    let cli = cli![n1, n2];
+    cli.run(&["check"]).says("output_plugin_libraries");
+
+    // Only a privileged role sees the setting; any other learns of it from the server.
+    let role = format!("{}_owner", n1.dbname());
+    n1.sql(&format!(
+        "create role {role} login replication; alter table t owner to {role};
+         grant create on database {} to {role}",
+        n1.dbname()
+    ));
+    let output = cli![n1.as_user(&role), n2].run(&["mtree", "build", "t"]);
+    output.exits(2).says("output_plugin_libraries");
+    assert_eq!(n1.count("pg_publication"), 0);
+}
+
+#[test]
+fn an_origin_of_none_is_known_in_any_case() {
+    let [n1, n2] = newest_nodes();
+    on_all([&n1, &n2], T);
+    n2.subscribe(&n1, "table t", "copy_data = false, origin = 'NONE'");
+    let output = cli![reader(&n1), n2].run(&["check"]);
+    output.says("may not keep a repair from being replicated");
+}
