@@ -100,6 +100,19 @@ fn values_that_another_tool_spelled_anew_repair_the_same() {
             .exits(0)
             .says("1 row would be repaired");
     }
+    for (column, value) in [
+        ("d", "2024-03-08T19:00:00-05:00"),
+        ("ts", "2024-03-09T15:30:00+0530"),
+    ] {
+        let mut saved = file.clone();
+        saved["diffs"]["n1/n2"]["rows"]["n1"][0][column] = json!(value);
+        cli.write("saved.json", saved.to_string());
+        repair(&cli, "saved.json", &["-r", "n1"])
+            .exits(2)
+            .says(&format!(
+                "line 1: the value of \"{column}\" is not one of type"
+            ));
+    }
 }
 
 #[test]

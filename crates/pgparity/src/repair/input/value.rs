@@ -18,6 +18,30 @@ pub fn text<'a>(
     column: &Column,
     kind: ValueKind,
 ) -> Result<Option<Cow<'a, str>>, ()> {
+    // A tool has moved it to its own zone, and the server would ignore the offset.
+    if matches!(kind, ValueKind::Date | ValueKind::Timestamp) && has_offset(json) {
+        return Err(());
+    }
+    typed_text(json, column, kind)
+}
+
+/// Whether it is a time in RFC 3339 that is not in UTC.
+fn has_offset(json: &str) -> bool {
+    let bytes = json.as_bytes();
+    bytes.get(11) == Some(&b'T')
+        && matches!(
+            bytes,
+            [.., b'+' | b'-', _, _, b':', _, _, b'"'] | [.., b'+' | b'-', _, _, _, _, b'"']
+        )
+        && !(json.ends_with("00:00\"") || json.ends_with("0000\""))
+}
+
+/// The same for a value that somebody typed, which means what it would in SQL.
+pub fn typed_text<'a>(
+    json: &'a str,
+    column: &Column,
+    kind: ValueKind,
+) -> Result<Option<Cow<'a, str>>, ()> {
     let is_json = matches!(column.base_oid, 114 | 3802);
     Ok(Some(match json.as_bytes().first() {
         Some(b'n') => return Ok(None),

@@ -265,9 +265,10 @@ impl<'a, 'b> Parser<'a, 'b> {
             let mut line = String::new();
             for ((node, &at), (_, column)) in row.iter().zip(columns).zip(&typed) {
                 let json = node.json();
-                let text = value::text(&json, column, table.columns[at].kind).map_err(|()| {
-                    node.flaw(format!("this is not a value of type {}", column.type_name))
-                })?;
+                let text =
+                    value::typed_text(&json, column, table.columns[at].kind).map_err(|()| {
+                        node.flaw(format!("this is not a value of type {}", column.type_name))
+                    })?;
                 copy::push_field(&mut line, text.as_deref());
                 line.push('\t');
             }
