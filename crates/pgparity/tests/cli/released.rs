@@ -34,17 +34,20 @@ fn shop() -> (Db, Db, Cli) {
     let then = serde_json::from_str::<Value>(&stored(MANIFEST)).unwrap();
     let diffs = then["objects"].as_array().unwrap().iter();
     let diffs = diffs.filter_map(|object| object["rows"]["diff_file"].as_str());
-    for name in diffs.chain([UNDO, RESUME, MANIFEST]) {
+    for name in diffs.chain([UNDO, MANIFEST]) {
         let mut text = stored(name);
         for (node, db) in [("east", &east), ("west", &west)] {
             let old = then["databases"][node]["system_identifier"].as_str();
-            let new = db.value("select system_identifier from pg_control_system()");
-            text = text.replace(old.unwrap(), &new);
+            text = text.replace(old.unwrap(), &system(db));
         }
         let text = text.replace("\"shop\"", &format!("\"{}\"", east.dbname()));
         cli.write(name, text);
     }
     (east, west, cli)
+}
+
+fn system(node: &Db) -> String {
+    node.value("select system_identifier from pg_control_system()")
 }
 
 fn rows(node: &Db, table: &str) -> Vec<String> {
@@ -87,10 +90,15 @@ fn a_manifest_repairs_every_table_and_sequence() {
 #[test]
 fn a_scan_resumes_and_finds_the_rows_before_and_after_its_interruption() {
     let (east, west, cli) = shop();
-    // A file also names each node's storage of the table.
+    // PostgreSQL 18 has a hash of its own for `bytea`.
+    let file = match east.major().min(west.major()) {
+        ..18 => "resume-before-18.json",
+        _ => "resume-on-18.json",
+    };
+    let mut saved: Value = serde_json::from_str(&stored(file)).unwrap();
+    let database = |db: &Db| json!({"system_identifier": system(db), "database": db.dbname()});
     let storage = "select hashoidextended(pg_relation_filenode('orders'), 0)";
-    let mut saved: Value =
-        serde_json::from_slice(&std::fs::read(cli.dir().join(RESUME)).unwrap()).unwrap();
+    saved["question"]["the databases"] = json!([database(&east), database(&west)]);
     saved["question"]["the table's files"] = json!([east.value(storage), west.value(storage)]);
     cli.write(RESUME, saved.to_string());
     let done = saved["digests"]["done"].as_array().unwrap().len();

@@ -87,6 +87,7 @@ pub fn check_nightly_and_page(page: &mut Page) {
         (&"different".into(), &2.into())
     );
     service.wait_for("nightly: different");
+    service.wait_for("the webhook took");
 
     let id = alert["task_id"].as_str().unwrap();
     page.replace("0b1f6c1e-…", id);

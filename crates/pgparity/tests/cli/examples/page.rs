@@ -247,6 +247,7 @@ fn stable(line: &str) -> String {
     static RULES: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         let rules = [
             (r"\s+", " "),
+            (r", (caught up|.* behind)$|; it is being read now", ""),
             (r"(\b|_)db\d+", "${1}shop"),
             (
                 r"\([\d.]+ s\)|\d+s ago|[\d.]+ [kM]?B\b|PostgreSQL [\d.]+",
