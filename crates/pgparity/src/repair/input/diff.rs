@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use super::json::{JsonFile, Members};
+use super::json::JsonFile;
+use super::objects::{self, Flaw, Member};
 use super::{DiffFile, value};
 use crate::catalog::{Column, Relation, Table, ValueKind};
 use crate::context::Context;
@@ -20,9 +22,9 @@ const BATCH_BYTES: usize = 2 << 20;
 #[derive(Default, Deserialize)]
 struct Metadata<'a> {
     #[serde(borrow)]
-    commit_ts: Option<&'a serde_json::value::RawValue>,
+    commit_ts: Option<&'a RawValue>,
     #[serde(borrow)]
-    node_origin: Option<&'a serde_json::value::RawValue>,
+    node_origin: Option<&'a RawValue>,
     copies: Option<u32>,
 }
 
@@ -140,16 +142,18 @@ impl Reader<'_> {
                         json.malformed(format!("{holder:?} is not in the pair {name}"))
                     })?;
                 let session = &mut sessions[pair[side]];
-                json.array(|json| {
-                    let note = json.members(|members| self.parse(pair[side], members))?;
-                    self.notes.push(note);
+                objects::each(json, |members, line| {
+                    let note = self.parse(pair[side], members);
+                    self.notes
+                        .push((note.map_err(|cause| Flaw::At(line, cause))?, line));
                     if self.bytes > BATCH_BYTES {
                         cx.check_cancel()?;
-                        self.enter(json, session, pair, side)?;
+                        self.enter(session, pair, side)?;
                     }
                     Ok(())
                 })?;
-                self.enter(json, session, pair, side)
+                self.enter(session, pair, side)
+                    .map_err(|flaw| flaw.into_error(json))
             })
         })?;
         if !has_rows {
@@ -159,30 +163,26 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn parse(
-        &mut self,
-        node: usize,
-        Members(members): Members,
-    ) -> Result<(Stamp, Option<u32>), String> {
+    fn parse(&mut self, node: usize, members: &[Member]) -> Result<(Stamp, Option<u32>), String> {
         const CHANGED: &str = "the table's columns are not those that were compared; compare again";
         let mut values: Vec<Option<Option<Cow<str>>>> = vec![None; self.table.columns.len()];
         let mut metadata = Metadata::default();
         let mut length = 0;
-        for (guess, (name, json)) in members.iter().enumerate() {
-            let in_place = self.names.get(guess).filter(|(known, _)| known == name);
-            match in_place.or_else(|| self.places.get(&**name).map(|&at| &self.names[at])) {
+        for (guess, &(name, json)) in members.iter().enumerate() {
+            let in_place = self.names.get(guess).filter(|(known, _)| *known == name);
+            match in_place.or_else(|| self.places.get(name).map(|&at| &self.names[at])) {
                 Some(&(_, Some(at))) => {
                     let (column, kind) = (self.declared[node][at], self.table.columns[at].kind);
-                    let text = value::text(json.get(), column, kind).map_err(|()| {
+                    let text = value::text(json, column, kind).map_err(|()| {
                         format!(
                             "the value of {name:?} is not one of type {}",
                             column.type_name
                         )
                     })?;
-                    length += json.get().len() + 1;
+                    length += json.len() + 1;
                     // ACE spells most things in a way of its own.
                     self.respelled[at] |= match self.file.is_ours() {
-                        true => value::may_be_respelled(json.get(), kind),
+                        true => value::may_be_respelled(json, kind),
                         false => kind != ValueKind::Text,
                     };
                     if values[at].replace(text).is_some() {
@@ -191,12 +191,14 @@ impl Reader<'_> {
                 }
                 Some(_) => {}
                 None if name == "_spock_metadata_" => {
-                    let parsed: Option<_> = serde_json::from_str(json.get())
+                    let parsed: Option<_> = serde_json::from_str(json)
                         .map_err(|_| "the row's _spock_metadata_ is malformed")?;
                     metadata = parsed.unwrap_or_default();
                 }
-                None if name == "commit_ts" => metadata.commit_ts = Some(json),
-                None if name == "node_origin" => metadata.node_origin = Some(json),
+                None if name == "commit_ts" => metadata.commit_ts = serde_json::from_str(json).ok(),
+                None if name == "node_origin" => {
+                    metadata.node_origin = serde_json::from_str(json).ok()
+                }
                 None => return Err(format!("the row has a column {name:?}, so {CHANGED}")),
             }
         }
@@ -221,13 +223,7 @@ impl Reader<'_> {
     }
 
     /// Enters the rows that were read for one side of a pair.
-    fn enter(
-        &mut self,
-        json: &JsonFile,
-        session: &mut Session,
-        pair: [usize; 2],
-        side: usize,
-    ) -> Result<()> {
+    fn enter(&mut self, session: &mut Session, pair: [usize; 2], side: usize) -> Result<(), Flaw> {
         let (table, node) = (self.table, pair[side]);
         let mut lines = std::mem::take(&mut self.lines);
         let respelled = std::mem::replace(&mut self.respelled, vec![false; table.columns.len()]);
@@ -237,8 +233,8 @@ impl Reader<'_> {
         value::canonicalize(session, &columns, &mut lines).map_err(|(at, error)| {
             let cause = format!("a value does not fit its column: {}", error.message);
             match error.kind {
-                Kind::Database => json.malformed_at(self.notes[at].1, cause),
-                _ => error,
+                Kind::Database => Flaw::At(self.notes[at].1, cause),
+                _ => error.into(),
             }
         })?;
         for (line, ((stamp, copies), _)) in lines.iter().zip(std::mem::take(&mut self.notes)) {

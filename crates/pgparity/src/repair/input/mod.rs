@@ -2,6 +2,7 @@
 
 mod diff;
 mod json;
+mod objects;
 pub mod undo;
 pub mod value;
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::json::{JsonFile, Members};
+use super::objects::{self, Flaw, Member};
 use super::{Subject, positions, value};
 use crate::catalog::{Table, ValueKind};
 use crate::error::{Error, Result};
@@ -53,8 +54,8 @@ impl UndoFile {
             .zip(0..)
             .collect();
         let (mut rows, mut changes) = (Rows::new(&table), Changes::default());
-        let mut enter = |json: &mut JsonFile| {
-            let (read, at) = json.members(|members| entry(&table, &places, members))?;
+        let mut enter = |members: &[Member], at| {
+            let read = entry(&table, &places, members).map_err(|cause| Flaw::At(at, cause))?;
             let Entry {
                 node,
                 rows: [before, after],
@@ -62,14 +63,14 @@ impl UndoFile {
             let Some(node) = table.nodes.iter().position(|name| *name == node) else {
                 return match self.subject.nodes.contains(&node) {
                     true => Ok(()),
-                    false => {
-                        Err(json
-                            .malformed_at(at, format!("{node:?} is not one of the file's nodes")))
-                    }
+                    false => Err(Flaw::At(
+                        at,
+                        format!("{node:?} is not one of the file's nodes"),
+                    )),
                 };
             };
             let line = after.0.as_ref().or(before.0.as_ref());
-            let line = line.ok_or_else(|| json.malformed_at(at, "a change has no row"))?;
+            let line = line.ok_or_else(|| Flaw::At(at, "a change has no row".into()))?;
             let row = rows.number(&table, line);
             let mut keep = |(line, copies): (Option<String>, u32)| match line {
                 Some(line) => Ok::<_, Error>(rows.keep(&table, (row, node), &line)?.times(copies)),
@@ -85,7 +86,7 @@ impl UndoFile {
         json.object(|json, name| match name {
             "changes" => {
                 has_changes = true;
-                json.array(&mut enter)
+                objects::each(json, &mut enter)
             }
             _ => json.skip(),
         })?;
@@ -105,11 +106,11 @@ impl UndoFile {
 fn entry(
     table: &Table,
     places: &HashMap<&str, usize>,
-    Members(members): Members,
+    members: &[Member],
 ) -> Result<Entry, String> {
     let member = |wanted| {
-        let found = members.iter().find(|(name, _)| name == wanted);
-        (found.map(|(_, json)| json.get())).ok_or_else(|| format!("a change has no {wanted:?}"))
+        let found = members.iter().find(|(name, _)| *name == wanted);
+        (found.map(|&(_, json)| json)).ok_or_else(|| format!("a change has no {wanted:?}"))
     };
     // The row after an update lists only what changed, so it is laid over the row before.
     let mut values = vec![None; table.columns.len()];
