@@ -14,7 +14,7 @@ use crate::link;
 use crate::node::Session;
 use crate::outcome::Outcome;
 use crate::repair::sequences::{self, Moved};
-use crate::repair::{self, DiffFile, Plan, Work, order};
+use crate::repair::{self, DiffFile, Plan, Series, Work, order};
 use crate::report::manifest::{Manifest, Object, Status};
 use crate::text::{self, plural};
 use crate::verdict::Verdict;
@@ -158,7 +158,7 @@ impl<'a> Run<'a> {
             .progress
             .start("repairing tables", Unit::Tables, diffs.len() as u64);
         let mut outcomes: Vec<Option<Outcome>> = vec![None; diffs.len()];
-        let (listed, mut stop, mut writers) = (order.clone(), None, Vec::new());
+        let (listed, mut stop, mut series) = (order.clone(), None, Series::default());
         while !order.is_empty() {
             let (before, mut held_up) = (self.rows, Vec::new());
             for &at in &order {
@@ -166,7 +166,7 @@ impl<'a> Run<'a> {
                     Some(error) => Err(Error::clone(error)),
                     None => self
                         .work(&diffs[at])
-                        .and_then(|(work, options)| work.run_with(&options, &mut writers)),
+                        .and_then(|(work, options)| work.run_with(&options, &mut series)),
                 };
                 let mut outcome = result.unwrap_or_else(|error| {
                     let line = format!("? NOT REPAIRED  {}  {error}", diffs[at].subject.name);

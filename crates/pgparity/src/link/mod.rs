@@ -7,6 +7,7 @@ mod discover;
 mod facts;
 mod replication;
 mod route;
+mod stalled;
 mod wait;
 
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use discover::discover;
 pub use replication::{Replication, Scope};
 pub use route::Route;
+pub use stalled::Stalled;
 pub use wait::{Wait, catch_up};
 
 use crate::sql::Sql;

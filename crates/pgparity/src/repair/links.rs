@@ -10,7 +10,7 @@ use super::spool::Cursor;
 use super::view::{Now, View};
 use crate::catalog::{self, Relation, Table};
 use crate::error::{Error, Result};
-use crate::link::{self, Link, Mechanism, Replication, Route, State, hops_from};
+use crate::link::{self, Link, Mechanism, Replication, Route, Stalled, State, hops_from};
 use crate::node::Access;
 use crate::text;
 
@@ -28,7 +28,7 @@ type Arrivals = BTreeMap<usize, (Relation, BTreeMap<u32, usize>)>;
 
 impl Links {
     /// Finds the links, and waits for those that lead to a compared node.
-    pub fn settle(work: &mut Work, limit: Duration) -> Result<Self> {
+    pub fn settle(work: &mut Work, limit: Duration, stalled: &mut Stalled) -> Result<Self> {
         let (table, compared) = (&work.table, work.table.nodes.len());
         let mut replication = table.replication.clone();
         if work.sessions.len() > compared {
@@ -42,6 +42,7 @@ impl Links {
                 replication.assume_every_link();
             }
         }
+        stalled.mark(&mut replication.routes);
         let logical = (replication.links.iter()).filter(|l| l.mechanism != Mechanism::Physical);
         let mut links = Self {
             publishers: logical.filter_map(|link| link.source).collect(),
@@ -74,6 +75,7 @@ impl Links {
         for (at, link) in awaited.into_iter().zip(waiting) {
             links.routes[at].link = link;
         }
+        stalled.note(&links.routes);
         Ok(links)
     }
 

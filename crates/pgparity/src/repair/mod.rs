@@ -48,6 +48,7 @@ use crate::catalog::Table;
 use crate::confirm::{self, Lookup};
 use crate::context::{Context, Unit};
 use crate::error::{Error, Result};
+use crate::link::Stalled;
 use crate::node::Session;
 use crate::outcome::Outcome;
 use crate::verdict::Verdict;
@@ -101,6 +102,14 @@ pub struct Work<'a> {
     started: Instant,
 }
 
+/// What the repair of one table leaves for the next.
+#[derive(Default)]
+pub struct Series {
+    /// The sessions that wrote. A new one costs more than the repair of a few rows.
+    writers: Vec<Session>,
+    stalled: Stalled,
+}
+
 /// How a repair ended.
 #[derive(Default)]
 struct Ending {
@@ -116,12 +125,11 @@ struct Ending {
 impl Work<'_> {
     /// Runs the repair. An error means that no node was written.
     pub fn run(self, options: &Options) -> Result<Outcome> {
-        self.run_with(options, &mut Vec::new())
+        self.run_with(options, &mut Series::default())
     }
 
-    /// The same for one of many tables. `writers` keeps the sessions that write from one table to
-    /// the next, since a new one costs more than the repair of a few rows.
-    pub fn run_with(mut self, options: &Options, writers: &mut Vec<Session>) -> Result<Outcome> {
+    /// The same for one of many tables.
+    pub fn run_with(mut self, options: &Options, series: &mut Series) -> Result<Outcome> {
         let label = format!("repairing {}", self.table.name);
         let _step = self
             .cx
@@ -132,7 +140,7 @@ impl Work<'_> {
             more_remains,
             ..Ending::default()
         };
-        let applied = self.apply(options, writers, &mut ending);
+        let applied = self.apply(options, series, &mut ending);
         let has_written = !ending.done.committed.is_empty() || ending.done.in_doubt.is_some();
         if let (Err(error), false) = (&applied, has_written) {
             _ = ending.done.undo.take().map(std::fs::remove_file);
@@ -145,7 +153,7 @@ impl Work<'_> {
         let verified = applied.and_then(|()| {
             if options.mode == Mode::Write {
                 ending.remaining = Some(
-                    self.verify(options)
+                    self.verify(options, &mut series.stalled)
                         .map_err(|e| e.context("the repair could not be verified"))?,
                 );
             }
@@ -164,13 +172,8 @@ impl Work<'_> {
         ))
     }
 
-    fn apply(
-        &mut self,
-        options: &Options,
-        writers: &mut Vec<Session>,
-        ending: &mut Ending,
-    ) -> Result<()> {
-        let (mut targets, followers) = preflight::run(self, options, writers)?;
+    fn apply(&mut self, options: &Options, series: &mut Series, ending: &mut Ending) -> Result<()> {
+        let (mut targets, followers) = preflight::run(self, options, series)?;
         let mut writer = Writer::new(self, &mut targets, followers, &mut ending.done);
         let result = match options.mode {
             Mode::Write if options.preserve_origin => writer.commit_preserving_origins(),
@@ -192,14 +195,17 @@ impl Work<'_> {
                 .files
                 .push(("the script", output::script::write(self, &targets, path)?));
         }
-        writers.extend(targets.into_iter().map(|target| target.session));
+        series
+            .writers
+            .extend(targets.into_iter().map(|target| target.session));
         Ok(())
     }
 
     /// The number of the file's rows that still differ or, after an undo, are not as they were.
-    fn verify(&mut self, options: &Options) -> Result<u64> {
+    fn verify(&mut self, options: &Options, stalled: &mut Stalled) -> Result<u64> {
         let compared = self.table.nodes.len();
         if let Some(diff) = self.diff {
+            stalled.mark(&mut self.table.replication.routes);
             let sessions = &mut self.sessions[..compared];
             // Few are expected to differ, and hashes find those sooner than whole rows would.
             let unequal = |sessions: &mut [Session], table: &Table| {
@@ -214,7 +220,7 @@ impl Work<'_> {
             };
         }
         if self.changes.list.iter().any(|change| change.carried) {
-            Links::settle(self, options.settle_timeout())?;
+            Links::settle(self, options.settle_timeout(), stalled)?;
         }
         let (
             Self {

@@ -10,7 +10,7 @@ use super::target::checks::Setting;
 use super::target::facts::Facts;
 use super::target::statements::{Disguise, Origin};
 use super::view::View;
-use super::{Options, Work};
+use super::{Options, Series, Work};
 use crate::error::{Error, Result};
 use crate::node::Session;
 use crate::parallel;
@@ -19,14 +19,14 @@ use crate::parallel;
 pub fn run(
     work: &mut Work,
     options: &Options,
-    writers: &mut Vec<Session>,
+    series: &mut Series,
 ) -> Result<(Vec<Target>, Vec<Follower>)> {
     spare_standbys(work)?;
     if work.changes.pending().next().is_none() {
         return Ok(Default::default());
     }
     check_indexes(work)?;
-    let links = Links::settle(work, options.settle_timeout())?;
+    let links = Links::settle(work, options.settle_timeout(), &mut series.stalled)?;
     refresh_forced(work, options.allowed)?;
     links.skip_queued(work, options.recovering);
     skip_partial_rows(work);
@@ -39,6 +39,7 @@ pub fn run(
         changes,
         ..
     } = &*work;
+    let writers = &mut series.writers;
     let address = |&node: &usize| {
         let known = &sessions[node];
         let kept = writers.iter().position(|w| w.name() == known.name());

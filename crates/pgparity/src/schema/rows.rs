@@ -14,7 +14,7 @@ use super::units::{self, Unit};
 use crate::compare::{self, Request};
 use crate::context::{self, Context};
 use crate::error::{Error, Kind, Result};
-use crate::link::Replication;
+use crate::link::{Replication, Stalled};
 use crate::name::TableName;
 use crate::node::{self, Session};
 use crate::report::html::Sections;
@@ -41,6 +41,7 @@ struct Run<'a> {
     compared: Compared,
     /// Each table's links. Without them, its comparison finds them itself, or the cause.
     replication: HashMap<TableName, Replication>,
+    stalled: Stalled,
     /// The trees, and the tables to compare by them.
     trees: Option<(Trees, HashSet<TableName>)>,
     /// Why a node can no longer be reached.
@@ -90,6 +91,7 @@ pub fn compare(
         findings,
         compared: Compared::default(),
         replication,
+        stalled: Stalled::default(),
         trees,
         lost: None,
     };
@@ -150,8 +152,12 @@ impl Run<'_> {
         }
         self.lost.clone().map_or(Ok(()), Err)?;
         log::debug!("comparing {name}");
+        let mut replication = self.replication.remove(name);
+        if let Some(replication) = &mut replication {
+            self.stalled.mark(&mut replication.routes);
+        }
         let request = Request {
-            replication: self.replication.remove(name),
+            replication,
             ..self.plan.request.clone()
         };
         let trees = self
@@ -164,6 +170,7 @@ impl Run<'_> {
             Some(comparison) => comparison,
             None => compare::table(self.cx, self.sessions, name, &request)?,
         };
+        self.stalled.note(&comparison.table.replication.routes);
         let mut file = None;
         if matches!(comparison.verdict, Verdict::Different) || !comparison.unsettled.is_empty() {
             let written =

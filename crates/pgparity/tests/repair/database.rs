@@ -130,3 +130,27 @@ fn a_table_that_fails_leaves_the_next_a_session_to_write_in() {
         .says("NOT REPAIRED  public.b");
     assert_eq!(tables.map(|name| n2.count(name)), [1, 0, 1, 1]);
 }
+
+#[test]
+fn a_link_that_failed_for_one_table_holds_back_the_next() {
+    let [n1, n2] = pair(
+        &format!("{T}; create table u (like t including all)"),
+        ["", ""],
+    );
+    let _link = n2.subscribe(&n1, "table t, u", "");
+    n2.sql("insert into t values (1, 'x')");
+    n1.sql("insert into t values (1, 'a'); insert into u values (1, 'a')");
+    let cli = cli![n1, n2];
+    let arguments = [
+        "database-repair",
+        "--manifest",
+        &manifest(&cli),
+        "-r",
+        "n1",
+        "--json",
+    ];
+    let tables = cli.run(&arguments).exits(1).json()["tables"].clone();
+    let queued = |at: usize| tables[at]["skip_reasons"]["possibly_queued"].as_u64();
+    assert_eq!([0, 1].map(queued), [Some(1); 2]);
+    assert_eq!((rows(&n2), n2.count("u")), ("(1,x)".to_owned(), 0));
+}
