@@ -1,5 +1,6 @@
 //! The `pgparity` command.
 
 fn main() -> std::process::ExitCode {
+    pq::return_large_blocks();
     pgparity::cli::main()
 }

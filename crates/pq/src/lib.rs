@@ -8,6 +8,7 @@ mod connection;
 mod conninfo;
 mod copy;
 mod error;
+mod memory;
 mod rows;
 mod wait;
 
@@ -16,6 +17,7 @@ pub use connection::Connection;
 pub use conninfo::parse_conninfo;
 pub use copy::{CopyData, CopyEvent};
 pub use error::{Error, ErrorKind, Result};
+pub use memory::return_large_blocks;
 pub use rows::{Row, Rows};
 
 use std::ffi::{CStr, CString, c_char};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use crate::catalog::{Table, ValueKind};
+use crate::catalog::Table;
 use crate::node::copy;
 
 const MASK: &str = "(masked)";
@@ -88,6 +88,17 @@ impl Found {
 
     pub fn differs(&self) -> bool {
         self.sides.iter().any(|&side| side != 0)
+    }
+
+    /// The positions of the columns that differ among the nodes that hold the row.
+    pub fn changed_columns(&self, table: &Table) -> Vec<usize> {
+        let mut lines = self.rows.iter().map(|row| &self.text[row.values..row.end]);
+        let first = lines.next().unwrap_or_default();
+        let mut changed =
+            Vec::from_iter(lines.flat_map(|line| changed_columns(table, first, line)));
+        changed.sort_unstable();
+        changed.dedup();
+        changed
     }
 
     pub(super) fn start(&mut self, key: &str) {
@@ -243,11 +254,15 @@ impl Found {
     }
 }
 
+/// The positions of the table's columns in which two lines hold different values.
+pub fn changed_columns(table: &Table, a: &str, b: &str) -> impl Iterator<Item = usize> {
+    let fields = copy::fields(a).zip(copy::fields(b)).zip(&table.columns);
+    (fields.enumerate())
+        .filter(|(_, ((a, b), c))| a != b && c.kind.significant(a) != c.kind.significant(b))
+        .map(|(at, _)| at)
+}
+
 /// Whether two lines of the table's columns hold equal values.
-fn same_values(table: &Table, a: &str, b: &str) -> bool {
-    let fields = || copy::fields(a).zip(copy::fields(b)).zip(&table.columns);
-    a == b
-        || (table.columns.iter().any(|c| c.kind == ValueKind::Numeric)
-            && fields()
-                .all(|((a, b), column)| column.kind.significant(a) == column.kind.significant(b)))
+pub fn same_values(table: &Table, a: &str, b: &str) -> bool {
+    a == b || changed_columns(table, a, b).next().is_none()
 }

@@ -71,15 +71,13 @@ fn travel_as_hex(table: &Table, keys: &Keys) -> bool {
 /// As many keys as go into one statement.
 pub(super) struct Batch<'a> {
     table: &'a Table,
-    of: &'a KeyOf,
+    keys: &'a Keys,
     indexes: Vec<Option<&'a UniqueKey>>,
     /// Per node, whether each key is looked up in the index.
     probes: Vec<bool>,
     hex: bool,
     /// The keys' positions.
     pub span: Range<usize>,
-    /// The `FROM` item that lists them as `k(k0, k1, …, n)`.
-    arrays: Sql,
 }
 
 impl<'a> Batch<'a> {
@@ -96,40 +94,46 @@ impl<'a> Batch<'a> {
         let mut end = 0;
         std::iter::from_fn(move || {
             let start = Some(end).filter(|&start| start < keys.len())?;
-            let mut arrays = vec![ArrayText::default(); keys.of.kinds(table).len()];
-            while end < keys.len() && arrays.iter().map(ArrayText::bytes).sum::<usize>() < most {
-                for (array, field) in arrays.iter_mut().zip(copy::fields(keys.get(end))) {
-                    let value = copy::value(field);
-                    match hex {
-                        true => array.push(value.map(|text| hex::encode(&*text)).as_deref()),
-                        false => array.push(value.as_deref()),
-                    }
-                }
+            let mut bytes = 0;
+            while end < keys.len() && bytes < most {
+                bytes += keys.get(end).len() + "\"\",".len();
                 end += 1;
             }
-            let names = Sql::list((0..arrays.len()).map(|i| sql!("k{i}", i)));
-            let kind = Sql::trusted(match keys.of {
-                KeyOf::RowHash(_) => "int8",
-                KeyOf::Columns(_) => "text",
-            });
-            let lists = arrays
-                .into_iter()
-                .map(|a| sql!("unnest({a}::{kind}[])", a = a.finish(), kind));
-            let lists = Sql::list(lists);
             Some(Self {
                 table,
-                of: &keys.of,
+                keys,
                 indexes: indexes.clone(),
                 probes: probes.clone(),
                 hex,
                 span: start..end,
-                arrays: sql!(
-                    "rows from ({lists}) with ordinality k({names}, n)",
-                    lists,
-                    names
-                ),
             })
         })
+    }
+
+    /// The `FROM` item that lists the keys as `k(k0, k1, …, n)`. It is large, so it is not kept.
+    fn arrays(&self) -> Sql {
+        let mut arrays = vec![ArrayText::default(); self.keys.of.kinds(self.table).len()];
+        for at in self.span.clone() {
+            for (array, field) in arrays.iter_mut().zip(copy::fields(self.keys.get(at))) {
+                let value = copy::value(field);
+                match self.hex {
+                    true => array.push(value.map(|text| hex::encode(&*text)).as_deref()),
+                    false => array.push(value.as_deref()),
+                }
+            }
+        }
+        let kind = Sql::trusted(match self.keys.of {
+            KeyOf::RowHash(_) => "int8",
+            KeyOf::Columns(_) => "text",
+        });
+        let names = Sql::list((0..arrays.len()).map(|i| sql!("k{i}", i)));
+        let unnest = |a: ArrayText| sql!("unnest({a}::{kind}[])", a = a.finish(), kind);
+        let lists = Sql::list(arrays.into_iter().map(unnest));
+        sql!(
+            "rows from ({lists}) with ordinality k({names}, n)",
+            lists,
+            names
+        )
     }
 
     /// The planner's settings. A view keeps the indexes that its own query may need.
@@ -152,7 +156,7 @@ impl<'a> Batch<'a> {
     /// Statements that copy out each key's number, from one, and `columns` of its rows, which are
     /// in `t`.
     pub fn script(&self, node: usize, columns: &Sql, in_order: bool) -> Sql {
-        let Self { table, arrays, .. } = self;
+        let table = self.table;
         let relation = &table.relations[node];
         let column = |at: usize| sql!("t.{name}", name = Ident(&table.columns[at].name));
         let source = match table.present_if(node) {
@@ -164,7 +168,7 @@ impl<'a> Batch<'a> {
             ),
             None => relation.source(),
         };
-        let equal = match (self.indexes[node], self.of) {
+        let equal = match (self.indexes[node], &self.keys.of) {
             (Some(index), _) => Sql::all(table.key.iter().enumerate().filter_map(|(i, &at)| {
                 let name = &table.columns[at].name;
                 let value = relation.column(name)?.parse(&sql!("k.k{i}", i));
@@ -209,8 +213,8 @@ impl<'a> Batch<'a> {
             "{settings}; copy (select k.n, {columns} from {arrays} {rows} {order}) to stdout",
             settings = self.settings(node),
             order = Sql::trusted(if in_order { "order by k.n" } else { "" }),
+            arrays = self.arrays(),
             columns,
-            arrays,
             rows,
         )
     }

@@ -14,7 +14,7 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 
 pub use differences::Differences;
-pub use found::{Found, Version};
+pub use found::{Found, Version, changed_columns, same_values};
 pub use keyed::{Lookup, PASS_BYTES, pass_is_quicker};
 pub use read::read;
 pub use settle::Settling;

@@ -55,8 +55,7 @@ impl<'a> Sight<'a> {
                 session.send_script(&Sql::join(begin.into_iter().chain(reads).chain(end), "; "))?;
             }
             // A node whose answer is not being read would soon stop to wait.
-            let (span, mut on_nodes) = (batch.span.clone(), Vec::new());
-            drop(batch);
+            let (span, mut on_nodes) = (batch.span, Vec::new());
             let seen = parallel::each(sessions.iter_mut(), |session| {
                 let mut sightings = vec![Sighting::default(); span.len() * times];
                 for sightings in sightings.chunks_mut(span.len()) {

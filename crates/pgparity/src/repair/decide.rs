@@ -94,10 +94,13 @@ impl Want {
 
 impl<'a> Decider<'a> {
     pub fn new(table: &'a Table, rows: &'a mut Rows, allowed: Allowed) -> Self {
+        let mut changes = Changes::default();
+        // Growing by steps would leave as much memory again in holes.
+        changes.list.reserve(rows.count());
         Self {
             table,
             rows,
-            changes: Changes::default(),
+            changes,
             allowed,
             cursor: Cursor::default(),
             reasons: HashMap::new(),

@@ -18,7 +18,11 @@ const BATCH_BYTES: usize = 1 << 20;
 pub fn hashes(sessions: &mut [Session], table: &Table, rows: &Rows) -> Result<Keys> {
     let recipe = Recipe::random(table);
     let of_node = |(node, session): (usize, &mut Session)| {
-        let mut held = rows.samples.iter().filter(|s| s.node == node).peekable();
+        let mut held = rows
+            .samples
+            .iter()
+            .filter(|s| usize::from(s.node) == node)
+            .peekable();
         let (mut hashes, mut cursor) = (Vec::<i64>::new(), Cursor::default());
         while held.peek().is_some() {
             let (mut arrays, mut bytes) = (vec![ArrayText::default(); table.columns.len()], 0);
@@ -47,7 +51,7 @@ pub fn hashes(sessions: &mut [Session], table: &Table, rows: &Rows) -> Result<Ke
     let mut hashes = parallel::each(sessions.iter_mut().enumerate(), of_node)?;
     let mut keys = Keys::new(KeyOf::RowHash(recipe), table.nodes.len());
     for sample in &rows.samples {
-        let hash = hashes[sample.node].next();
+        let hash = hashes[usize::from(sample.node)].next();
         keys.push(&hash.expect("each row has a hash").to_string());
     }
     Ok(keys)

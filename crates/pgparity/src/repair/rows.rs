@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::spool::{Cursor, Held, Spool};
 use crate::catalog::Table;
+use crate::confirm::same_values;
 use crate::error::Result;
 use crate::node::{Session, copy};
 use crate::suspect::{KeyOf, Keys};
@@ -22,6 +23,7 @@ pub struct Seen {
 
 /// When and where a row was committed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed(4))]
 pub struct Stamp {
     micros: Option<std::num::NonZeroI64>,
     /// A position in [`Rows::origins`], plus one.
@@ -37,7 +39,7 @@ impl Stamp {
 /// A row without a key, as one node held it.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
-    pub node: usize,
+    pub node: u8,
     pub held: Held,
 }
 
@@ -111,7 +113,10 @@ impl Rows {
     pub fn keep(&mut self, table: &Table, (row, node): (usize, usize), line: &str) -> Result<Held> {
         let held = self.spool.push(line)?;
         if table.key.is_empty() && row == self.samples.len() {
-            self.samples.push(Sample { node, held });
+            self.samples.push(Sample {
+                node: node as u8,
+                held,
+            });
         }
         Ok(held)
     }
@@ -189,18 +194,10 @@ pub fn key_of(table: &Table, line: &str, key: &mut String) {
     key.pop();
 }
 
-/// The positions of the table's columns in which two lines hold different values.
-pub fn changed_columns(table: &Table, a: &str, b: &str) -> impl Iterator<Item = usize> {
-    let fields = copy::fields(a).zip(copy::fields(b)).zip(&table.columns);
-    (fields.enumerate())
-        .filter(|(_, ((a, b), c))| a != b && c.kind.significant(a) != c.kind.significant(b))
-        .map(|(at, _)| at)
-}
-
 /// Whether two rows, either of which may be absent, are equal in the table's columns.
 pub fn same(table: &Table, a: Option<&str>, b: Option<&str>) -> bool {
     match (a, b) {
-        (Some(a), Some(b)) => a == b || changed_columns(table, a, b).next().is_none(),
+        (Some(a), Some(b)) => same_values(table, a, b),
         _ => a.is_none() && b.is_none(),
     }
 }

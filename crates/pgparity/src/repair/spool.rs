@@ -12,6 +12,7 @@ const WINDOWS: usize = 8;
 
 /// What a node holds for a key: a COPY line in a [`Spool`], some number of times.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
 pub struct Held {
     at: u64,
     length: u32,
@@ -92,7 +93,7 @@ impl Cursor {
             None => {
                 // Reading ahead pays only where a run goes on.
                 let is_near = |(at, bytes): &(u64, Vec<u8>)| {
-                    (*at..at + (bytes.len() + WINDOW) as u64).contains(&held.at)
+                    (*at..at + (bytes.len() + WINDOW) as u64).contains(&{ held.at })
                 };
                 let ahead = match self.windows.iter().any(is_near) {
                     true => WINDOW as u64,

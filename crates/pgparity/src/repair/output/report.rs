@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::catalog::Table;
+use crate::confirm::changed_columns;
 use crate::error::{Error, Result};
 use crate::files::NewFile;
 use crate::node::copy;
 use crate::repair::Work;
 use crate::repair::change::{Change, Operation, Reason, ReasonKind, Status};
-use crate::repair::rows::changed_columns;
 use crate::repair::spool::{Cursor, Held};
 use crate::report::json_row;
 

@@ -3,6 +3,7 @@
 use super::yaml::Flaw;
 use super::{Action, Cell, Custom, DiffType, Input, Rule, Side, TablePlan};
 use crate::catalog::Table;
+use crate::confirm::changed_columns;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::name::user_search_path;
@@ -10,7 +11,7 @@ use crate::node::{Access, Session, copy};
 use crate::repair::change::{NodeSet, ReasonKind};
 use crate::repair::decide::{Decider, Row, Source, Want};
 use crate::repair::input::value::unnested;
-use crate::repair::rows::{Rows, changed_columns, key_of};
+use crate::repair::rows::{Rows, key_of};
 use crate::sql;
 use crate::sql::{ArrayText, Sql};
 

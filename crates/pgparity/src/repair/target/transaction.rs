@@ -71,17 +71,13 @@ impl<'a> Transaction<'a> {
             orphans: Vec::new(),
             locks,
         };
-        let staged = transaction.changes.clone();
-        transaction.fill(rows, staged.iter().map(|&at| &list[at]).enumerate())?;
+        transaction.fill(rows, list)?;
         transaction.before = transaction.read(whole, locks)?;
         Ok(transaction)
     }
 
-    fn fill<'c>(
-        &mut self,
-        rows: &Rows,
-        changes: impl Iterator<Item = (usize, &'c Change)>,
-    ) -> Result<()> {
+    fn fill(&mut self, rows: &Rows, list: &[Change]) -> Result<()> {
+        let changes = self.changes.iter().map(|&at| &list[at]).enumerate();
         let session = &mut self.target.session;
         session.script(&sql!(
             "copy {stage} from stdin",
@@ -249,7 +245,7 @@ impl<'a> Transaction<'a> {
             prepare = statements::prepare(&self.stage)
         ))?;
         self.changes = (0..inverse.len()).collect();
-        self.fill(rows, inverse.iter().enumerate())?;
+        self.fill(rows, &inverse)?;
         let address = statements::find(&self.stage, &[], &Sql::default());
         self.target.session.script(&address)?;
         if !self.check(&inverse)?.is_empty() {

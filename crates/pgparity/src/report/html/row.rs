@@ -28,25 +28,6 @@ pub struct Row {
     times: Vec<Option<String>>,
 }
 
-/// The positions of the columns that differ among the nodes that hold the row.
-pub fn changed_columns(table: &Table, found: &Found, changed: &mut Vec<usize>) {
-    changed.clear();
-    let mut rows = (0..table.nodes.len()).flat_map(|node| found.versions(node));
-    let Some(first) = rows.next() else {
-        return;
-    };
-    for other in rows {
-        let fields = copy::fields(first.values).zip(copy::fields(other.values));
-        for (at, ((a, b), column)) in fields.zip(&table.columns).enumerate() {
-            if a != b && column.kind.significant(a) != column.kind.significant(b) {
-                changed.push(at);
-            }
-        }
-    }
-    changed.sort_unstable();
-    changed.dedup();
-}
-
 impl Row {
     pub fn of(table: &Table, found: &Found, changed: &[usize]) -> Self {
         let nodes = || 0..table.nodes.len();

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use super::histogram::{Axis, Extent, Histogram};
-use super::row::{Row, changed_columns};
+use super::row::Row;
 use crate::compare::Comparison;
 use crate::confirm::Found;
 use crate::error::Result;
@@ -66,10 +66,9 @@ impl Sections {
         let mut times = Extent::new(Axis::Time);
         // A share of what is left, so that later tables have rows too.
         let allowed = self.spent + ROW_BYTES.saturating_sub(self.spent) / 8;
-        let mut changed = Vec::new();
         comparison.differences.each(|found| {
             section.total += 1;
-            changed_columns(table, found, &mut changed);
+            let changed = found.changed_columns(table);
             changed.iter().for_each(|&at| section.changed[at] += 1);
             let most = (0..nodes).map(|node| found.copies(node)).max().unwrap_or(0);
             for (node, missing) in section.missing.iter_mut().enumerate() {
