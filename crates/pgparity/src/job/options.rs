@@ -8,6 +8,9 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::scan::Manners;
 
+/// More than any server has cores for, and few enough to count ranges by.
+const MOST_CONNECTIONS: usize = 1024;
+
 #[derive(
     Clone,
     Copy,
@@ -178,7 +181,8 @@ impl DiffOptions {
                 .max_connections
                 .into_iter()
                 .chain([configured])
-                .find(|&n| n > 0),
+                .find(|&n| n > 0)
+                .map(|n| n.min(MOST_CONNECTIONS)),
             settle_timeout: self.settle_timeout.map(Into::into),
             manners: Manners {
                 max_rate: self.max_rate.filter(|&rate| rate > 0),

@@ -10,7 +10,7 @@ fn no_row_falls_between_ranges_whatever_the_layout_and_the_connections() {
          cluster t using backwards",
     );
     let cli = cli![n1, n2];
-    for connections in ["1", "2", "7"] {
+    for connections in ["1", "2", "7", "18446744073709551615"] {
         cli.run(&diff_with(&["-M", connections]))
             .exits(0)
             .says("20,000 rows");
