@@ -183,7 +183,10 @@ impl<'a> Batch<'a> {
             (None, KeyOf::RowHash(recipe)) => sql!("{hash} = k.k0", hash = recipe.row_hash()),
             // The prefix tells NULL from '' in a form that a hash join can use.
             (None, KeyOf::Columns(key)) => Sql::all(key.iter().enumerate().map(|(i, &at)| {
-                let mut text = printed(&column(at), table.columns[at].kind);
+                let mut text = match table.columns[at].kind {
+                    ValueKind::Text => sql!("{column}::text", column = column(at)),
+                    kind => printed(&column(at), kind),
+                };
                 if self.hex {
                     text = sql!("encode(convert_to({text}, 'UTF8'), 'hex')", text);
                 }

@@ -20,6 +20,7 @@ pub use read::read;
 pub use settle::Settling;
 pub use sight::{still_differing, unequal};
 
+use self::read::{Stamps, read_with};
 use crate::catalog::Table;
 use crate::context::{Context, Unit};
 use crate::error::Result;
@@ -66,15 +67,21 @@ pub fn committed_by(
     until: Timestamp,
 ) -> Result<Keys> {
     let mut early = Vec::new();
-    read(sessions, table, keys, Lookup::Index, |at, found| {
-        let time = |row: Version| row.stamp()?.time.parse::<Timestamp>().ok();
-        let mut rows = (0..table.nodes.len()).flat_map(|node| found.versions(node));
-        early.extend(
-            rows.any(|row| time(row).is_none_or(|time| time <= until))
-                .then_some(at),
-        );
-        Ok(ControlFlow::Continue(()))
-    })?;
+    read_with(
+        sessions,
+        table,
+        keys,
+        (Lookup::Index, Stamps::Read),
+        |at, found| {
+            let time = |row: Version| row.stamp()?.time.parse::<Timestamp>().ok();
+            let mut rows = (0..table.nodes.len()).flat_map(|node| found.versions(node));
+            early.extend(
+                rows.any(|row| time(row).is_none_or(|time| time <= until))
+                    .then_some(at),
+            );
+            Ok(ControlFlow::Continue(()))
+        },
+    )?;
     Ok(subset(table, keys, &early))
 }
 
@@ -147,7 +154,8 @@ impl Pass {
         let (mut held, mut differing) = (Vec::new(), Vec::new());
         let (mut misread, mut cleared_one, mut cut) = (false, false, false);
         let mut doubled = vec![false; table.nodes.len()];
-        read(sessions, table, keys, lookup, |at, found| {
+        let stamps = limit.map_or(Stamps::Skip, |_| Stamps::Read);
+        read_with(sessions, table, keys, (lookup, stamps), |at, found| {
             step.add(1);
             for (node, doubled) in doubled.iter_mut().enumerate() {
                 let copies = found.copies(node);

@@ -13,6 +13,13 @@ use crate::sql;
 use crate::sql::{Ident, Sql};
 use crate::suspect::{KeyOf, Keys};
 
+/// Whether rows come with their commit stamps, which cost a quarter of a read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stamps {
+    Read,
+    Skip,
+}
+
 /// Calls `visit` with each key's position and rows, within the sessions' open transactions. The
 /// rows are whole, and only a link's filter hides any. Only one key's rows are in memory at a time.
 pub fn read(
@@ -20,12 +27,22 @@ pub fn read(
     table: &Table,
     keys: &Keys,
     lookup: Lookup,
+    visit: impl FnMut(usize, &Found) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    read_with(sessions, table, keys, (lookup, Stamps::Skip), visit)
+}
+
+pub(super) fn read_with(
+    sessions: &mut [Session],
+    table: &Table,
+    keys: &Keys,
+    (lookup, stamps): (Lookup, Stamps),
     mut visit: impl FnMut(usize, &Found) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
     let mut found = Found::default();
     for batch in Batch::all(table, keys, lookup) {
         for (node, session) in sessions.iter_mut().enumerate() {
-            let columns = columns(session, table, node);
+            let columns = columns(session, table, node, stamps);
             session.send_script(&batch.script(node, &columns, true))?;
         }
         let mut streams = sessions
@@ -54,8 +71,9 @@ pub fn read(
 }
 
 /// A row's commit stamp and values.
-fn columns(session: &Session, table: &Table, node: usize) -> Sql {
-    let header = match table.relations[node].heap && session.server.commit_timestamps {
+fn columns(session: &Session, table: &Table, node: usize, stamps: Stamps) -> Sql {
+    let has_stamps = table.relations[node].heap && session.server.commit_timestamps;
+    let header = match has_stamps && stamps == Stamps::Read {
         true => sql!("pg_xact_commit_timestamp_origin(t.xmin)"),
         false => sql!("null"),
     };

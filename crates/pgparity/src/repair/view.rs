@@ -12,6 +12,7 @@ use crate::sql;
 use crate::suspect::{KeyOf, Keys};
 
 /// The table as one node has it.
+#[derive(Clone)]
 pub struct View<'a> {
     whole: &'a Table,
     own: Table,
@@ -187,11 +188,14 @@ impl<'a> View<'a> {
         }) else {
             return Ok(());
         };
+        let mut narrow = self.clone();
+        narrow.own.columns = self.own.key_columns().cloned().collect();
+        narrow.own.key = (0..self.own.key.len()).collect();
         let mut count = || {
             self.begin(session)?;
             let mut copies = [Vec::new(), Vec::new()];
             for (lookup, copies) in [Lookup::Index, Lookup::Heap].into_iter().zip(&mut copies) {
-                self.look_up(session, rows, wanted, lookup, |_, now| {
+                narrow.look_up(session, rows, wanted, lookup, |_, now| {
                     copies.push(now.copies);
                     Ok(())
                 })?;
