@@ -1,7 +1,7 @@
 //! Finding the rows of a table without a key by their hashes, as a scan does. That costs a server
 //! less than half as much as printing every row, and the rows themselves can stay on disk.
 
-use super::input::value::{unnested, unquoted};
+use super::input::value::unnested;
 use super::rows::Rows;
 use super::spool::Cursor;
 use crate::catalog::{Table, ValueKind};
@@ -40,7 +40,7 @@ pub fn hashes(sessions: &mut [Session], table: &Table, rows: &Rows) -> Result<Ke
                 values = values(table, node),
             );
             let answer = session.transact(Access::Read, &query).map_err(|error| {
-                unquoted(error).context("the file holds a value that does not fit its column")
+                error.context("the file holds a value that does not fit its column")
             })?;
             for row in answer.iter() {
                 hashes.push(row.parse(0)?);

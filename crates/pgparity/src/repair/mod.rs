@@ -180,7 +180,7 @@ impl Work<'_> {
             Mode::Write => writer.commit(),
             Mode::DryRun | Mode::Script(_) => writer.rehearse(),
         };
-        result.map_err(input::value::unquoted).map_err(|error| {
+        result.map_err(|error| {
             let failed = targets.iter().find(|t| {
                 error
                     .message

@@ -226,18 +226,3 @@ fn reprint(
     }
     Ok(())
 }
-
-/// An error without the value that the server quotes when it cannot read one.
-pub fn unquoted(mut error: Error) -> Error {
-    const DATA_EXCEPTION: &str = "22";
-    let is_about_a_value = error
-        .sqlstate
-        .as_ref()
-        .is_some_and(|code| code.starts_with(DATA_EXCEPTION));
-    if let Some((open, close)) = error.message.find('"').zip(error.message.rfind('"'))
-        && is_about_a_value
-    {
-        error.message.replace_range(open..=close, "…");
-    }
-    error
-}
