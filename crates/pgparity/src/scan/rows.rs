@@ -94,7 +94,7 @@ pub fn match_some(
             let mut matching = matching.lock().expect("no panic holds the lock");
             batch
                 .each(|node, row| matching.add(node, row))
-                .map(ControlFlow::Continue)
+                .map(|_| ControlFlow::Continue(()))
         })?;
         step.add(total / ranges.len() as u64);
         Ok(0)

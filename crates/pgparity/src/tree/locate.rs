@@ -84,10 +84,7 @@ pub fn locate(
             session.send_script(&rows_of(table, side.layout, leaves))?;
         }
         let read = suspect::read_in_step(sessions, |batch| {
-            batch.each(|node, row| {
-                step.add(1);
-                matcher.add(node, row)
-            })?;
+            step.add(batch.each(|node, row| matcher.add(node, row))?);
             Ok(if matcher.bytes() > MATCHER_BUDGET {
                 ControlFlow::Break(())
             } else {
