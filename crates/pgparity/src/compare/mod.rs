@@ -88,7 +88,7 @@ pub fn keys(
     close(sessions, result)
 }
 
-/// Scans and confirms, in the transactions that [`open`] began.
+/// Scans and confirms, in the transactions that [`open()`] began.
 pub fn by_scan(
     cx: &Context,
     sessions: &mut [Session],
@@ -123,7 +123,7 @@ pub fn by_scan(
     })
 }
 
-/// Confirms the suspects and gives the verdict. It may end the transactions that [`open`] began.
+/// Confirms the suspects and gives the verdict. It may end the transactions that [`open()`] began.
 pub fn conclude(
     cx: &Context,
     sessions: &mut [Session],

@@ -100,13 +100,20 @@ impl Cut {
         let suits = |r: &Relation| !r.has_many_partitions() && r.toast_bytes < r.bytes;
         let most = pages.iter().copied().max()?;
         let block = (most / BLOCKS).clamp(PAGES_A_BLOCK.0, PAGES_A_BLOCK.1);
-        (*ranges > 1 && scan.is_whole() && scan.table.relations.iter().all(suits)).then(|| {
-            Self::Pages {
+        (*ranges > 1 && scan.is_whole() && scan.table.relations.iter().all(suits))
+            .then(|| self.on_equal_pages(NonZeroU64::new(block)))
+    }
+
+    /// The same cut, with each range on the same pages of every node.
+    pub fn on_equal_pages(&self, block: Option<NonZeroU64>) -> Self {
+        match self {
+            Self::Pages { ranges, pages, .. } => Self::Pages {
                 ranges: *ranges,
-                pages: vec![most; pages.len()],
-                block: NonZeroU64::new(block),
-            }
-        })
+                pages: vec![pages.iter().copied().max().unwrap_or(0); pages.len()],
+                block,
+            },
+            Self::Keys { .. } => self.clone(),
+        }
     }
 
     pub fn ranges(&self) -> u64 {

@@ -12,8 +12,8 @@ use crate::sql;
 use crate::sql::{Ident, Sql};
 use crate::suspect::{KeyOf, Keys};
 
-/// About so many rows are sampled, and this many of them must differ.
-const SAMPLED: f64 = 128.0;
+/// So many rows are sampled, and this many of them must differ.
+const SAMPLED: u32 = 128;
 const DIFFERING: usize = 4;
 
 /// Looks a sample of the largest node's rows up on every node, in the open transactions. A wrong
@@ -29,15 +29,13 @@ pub fn is_dense(sessions: &mut [Session], scan: &Scan) -> Result<bool> {
     };
     let (session, relation) = (&mut sessions[node], &table.relations[node]);
     // About one row from each of that many pages, since neighbours tend to differ together.
-    let of_pages = (SAMPLED / (relation.bytes >> 13) as f64).min(1.0);
+    let of_pages = (f64::from(SAMPLED) / (relation.bytes >> 13) as f64).min(1.0);
     session.script(&sql!(
-        "copy (select {key} from {source} tablesample system ({percent})
-               where random() < {of_rows} limit {most}) to stdout",
+        "copy (select {key} from {source} tablesample system ({percent}) order by random() limit {rows}) to stdout",
         key = Sql::list(table.key_columns().map(|column| Ident(&column.name))),
         source = relation.source(),
         percent = (100.0 * of_pages).to_string(),
-        of_rows = (SAMPLED / (relation.rows.max(1) as f64 * of_pages)).to_string(),
-        most = 2 * SAMPLED as u64,
+        rows = SAMPLED,
     ))?;
     let mut keys = Keys::new(KeyOf::Columns(table.key.clone()), table.nodes.len());
     while let Some(row) = session.copy_row()? {

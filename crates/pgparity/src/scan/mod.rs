@@ -119,12 +119,18 @@ pub fn locate<T>(
         }
     };
     let recipe = Recipe::new(table, plan.seed);
-    let source = Source::new(scan, &recipe, plan.cut.clone());
 
     // A low limit needs only a few buckets, and the first pass says which.
     let all_buckets = Buckets::for_table(table);
     let may_skip = bookmark.is_none() && plan.cut.ranges() > 1 && plan.cut.blocks_in(0) == 0;
     let skips = may_skip && scan.limit >= all_buckets.count() && dense::is_dense(sessions, &scan)?;
+    // Writes in bulk leave the other rows on their pages.
+    let cut = if skips {
+        plan.cut.on_equal_pages(None)
+    } else {
+        plan.cut.clone()
+    };
+    let source = Source::new(scan, &recipe, cut);
 
     let mut lanes = Lanes::new(cx, sessions, &scan, &source, connections, files);
     let save = |digests: &Digests| bookmark.iter().for_each(|b| b.save_if_due(&plan, digests));

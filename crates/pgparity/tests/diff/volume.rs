@@ -29,8 +29,6 @@ fn no_row_falls_between_ranges_whatever_the_layout_and_the_connections() {
 fn where_most_buckets_would_differ_rows_are_matched_at_once() {
     let [n1, n2] = nodes_with(SPREAD);
     n2.sql("update t set qty = 0 where id % 2 = 1; delete from t where id % 10 = 0");
-    // The sample is sized by the statistics, and without them holds only a few of these rows.
-    on_all([&n1, &n2], "analyze t");
     let cli = cli![n1, n2];
     let output = cli.run(&diff_with(&["-v"])).never_says("select bucket");
     assert_eq!(reported_ids(&output), differing_ids(&n1, &n2));
