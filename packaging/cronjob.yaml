@@ -24,7 +24,7 @@ spec:
             fsGroup: 10001
           containers:
             - name: pgparity
-              image: pgparity:0.1.0 # as built from packaging/Dockerfile
+              image: pgparity:0.2.0 # as built from packaging/Dockerfile
               # The JSON summary holds counts, so no rows reach the pod's log.
               args: [database-diff, shop, --json]
               env:
