@@ -138,3 +138,18 @@ pub fn write_json(directory: &Path, stem: &str, value: &impl serde::Serialize) -
         .map_err(|e| file.failed(e))?;
     file.finish(stem, "json")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_took_the_name_meanwhile_is_kept() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("fix.sql");
+        let ours = NewFile::create(directory.path()).unwrap();
+        std::fs::write(&path, "theirs").unwrap();
+        assert!(ours.finish_as(&path).is_err());
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "theirs");
+    }
+}
