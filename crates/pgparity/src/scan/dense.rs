@@ -1,9 +1,8 @@
 //! Going without the first pass where so many rows differ that it would rule no bucket out.
 
 use std::ops::ControlFlow;
-use std::sync::Mutex;
 
-use super::{Lanes, Scan, Source};
+use super::{Scan, Source};
 use crate::catalog::Relation;
 use crate::confirm::{self, Lookup};
 use crate::error::Result;
@@ -49,20 +48,14 @@ pub fn is_dense(sessions: &mut [Session], scan: &Scan) -> Result<bool> {
     Ok(differing >= DIFFERING)
 }
 
-/// The number of rows on each node.
-pub fn count(lanes: &mut Lanes, source: &Source) -> Result<Vec<u64>> {
-    let totals = Mutex::new(vec![0; source.table.nodes.len()]);
-    let ranges = Vec::from_iter(0..source.cut.ranges());
-    lanes.each_range(&ranges, |sessions, range| {
-        let answers = node::script_on_all(sessions, |node, _| {
-            let rows = source.rows_of(node, range, None);
-            sql!("select count(*) from {rows}", rows)
-        })?;
-        let mut totals = totals.lock().expect("no panic holds the lock");
-        for (total, answer) in totals.iter_mut().zip(answers) {
-            *total += answer.parse::<u64>(0)?;
-        }
-        Ok(0)
+/// The number of rows on each node, in the open transactions.
+pub fn count(sessions: &mut [Session], source: &Source) -> Result<Vec<u64>> {
+    let answers = node::script_on_all(sessions, |node, session| {
+        sql!(
+            "{settings}; select count(*) from {table}",
+            settings = source.settings(node, session),
+            table = source.table.relations[node].source(),
+        )
     })?;
-    Ok(totals.into_inner().expect("no panic holds the lock"))
+    answers.iter().map(|answer| answer.parse(0)).collect()
 }

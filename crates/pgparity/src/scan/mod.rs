@@ -131,16 +131,16 @@ pub fn locate<T>(
         plan.cut.clone()
     };
     let source = Source::new(scan, &recipe, cut);
+    let counted = skips.then(|| dense::count(sessions, &source)).transpose()?;
 
     let mut lanes = Lanes::new(cx, sessions, &scan, &source, connections, files);
     let save = |digests: &Digests| bookmark.iter().for_each(|b| b.save_if_due(&plan, digests));
-    let first_pass = lanes.retrying(|lanes| match skips {
-        true => {
-            dense::count(lanes, &source).map(|rows| (all_buckets.assumed_to_differ(&rows), rows))
-        }
-        false => buckets::digest(cx, lanes, &source, &mut digests, &save)
+    let first_pass = match counted {
+        Some(rows) => Ok((all_buckets.assumed_to_differ(&rows), rows)),
+        None => lanes
+            .retrying(|lanes| buckets::digest(cx, lanes, &source, &mut digests, &save))
             .map(|()| (digests.differing(), digests.rows())),
-    });
+    };
     let suspects = first_pass.and_then(|(differing, rows)| {
         let (keys, coverage) = narrow(cx, &mut lanes, &source, &recipe, differing, scan.limit)?;
         Ok(Suspects {
