@@ -51,12 +51,12 @@ fn three_nodes_show_the_odd_one_out() {
     let [n1, n2, n3] = nodes();
     on_all([&n1, &n2, &n3], &table_of(2000));
     // Built apart, so with different seeds.
-    cli![n1, n3].run(&["mtree", "build", "t"]).exits(0);
-    cli![n2].run(&["mtree", "build", "t"]).exits(0);
+    cli![n1, n2].run(&["mtree", "build", "t"]).exits(0);
+    cli![n3].run(&["mtree", "build", "t"]).exits(0);
     n3.sql("update t set v = 0 where id % 500 = 0");
     diff(&cli![n1, n2, n3])
         .exits(1)
-        .says("n2: rebuilding")
+        .says("n3: rebuilding")
         .never_says("n1: rebuilding")
         .says("n3 is the odd one out in 4 rows");
 }
