@@ -97,11 +97,14 @@ pub fn initialize(nodes: &[&Db]) {
 /// Ten changed rows, five missing and five extra, none of which is replicated.
 pub fn plant(node: &Db) -> BTreeSet<i64> {
     node.sql(
-        "select pg_replication_origin_create('planted_' || current_database());
+        "begin;
+         select pg_replication_origin_create('planted_' || current_database());
          select pg_replication_origin_session_setup('planted_' || current_database());
          update pgbench_accounts set abalance = 1 where aid between -10 and -1;
          delete from pgbench_accounts where aid < -10;
-         insert into pgbench_accounts select -g, 1, 0 from generate_series(16, 20) g",
+         insert into pgbench_accounts select -g, 1, 0 from generate_series(16, 20) g;
+         commit;
+         select pg_replication_origin_session_reset()",
     );
     (-20..0).collect()
 }
