@@ -55,7 +55,7 @@ for group in "$@"; do
         have script || want script bsdutils util-linux-script -
         have jq || want jq jq jq jq
         have pgbouncer || want PgBouncer pgbouncer pgbouncer pgbouncer
-        have chromium || have chromium-browser || want Chromium chromium chromium chromium
+        have chromium || have chromium-browser || want Chromium "chromium chromium-sandbox" chromium chromium
         have chromedriver || want ChromeDriver chromium-driver chromedriver chromedriver
         ;;
     lint)
