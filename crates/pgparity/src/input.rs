@@ -6,6 +6,12 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 
+/// What is read of a stored record first, since a later version's may have another shape.
+#[derive(serde::Deserialize)]
+pub struct Versioned {
+    pub format_version: u32,
+}
+
 /// A file's text, without its byte order mark. A pipe is read no further than the limit.
 pub fn text(path: &Path, most_mib: u64) -> Result<String> {
     let failed = |cause| Error::io("read", path, cause);

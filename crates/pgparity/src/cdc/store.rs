@@ -4,12 +4,15 @@
 //! stop the user's replication. What must outlive a crash (which slot and publication are ours,
 //! and which tables have trees) is therefore kept in the catalog, as comments on those tables.
 
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Deadline, slot};
+use super::{Deadline, TRY_AGAIN, slot};
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result, sqlstate};
+use crate::input::Versioned;
 use crate::name::TableName;
 use crate::node::{Access, Columns, Session};
 use crate::sql;
@@ -156,33 +159,19 @@ impl Store {
     /// Removes the slot, the publication and the tables, even those whose records are damaged.
     pub fn remove(&self, cx: &Context, session: &mut Session, deadline: Deadline) -> Result<()> {
         let _turn = slot::remove(cx, session, self, deadline)?;
-        let names = sql!(
-            "select relname from pg_class
-             where relnamespace = (select oid from pg_namespace where nspname = {schema}) and relkind = 'r'",
-            schema = self.schema,
-        );
-        let names = session.transact(Access::Read, &names)?;
-        let names = names
-            .iter()
-            .filter_map(|row| row.text(0).map(str::to_owned));
-        let ours = names.filter(|name| Self::owns(name));
-        let tables = Vec::from_iter(ours.map(|name| self.relation(&name[PREFIX.len()..])));
-        if tables.is_empty() {
-            return Ok(());
+        while !self.try_drop(session)? {
+            if deadline.has_passed() {
+                let node = session.name();
+                let message =
+                    format!("{node}: another process was still using the trees after {deadline}");
+                return Err(Error::new(Kind::Timeout, message).help(TRY_AGAIN));
+            }
+            cx.sleep(Duration::from_millis(10))?;
         }
-        let script = sql!(
-            "set local synchronous_commit = local; {patience};
-             drop table if exists {tables};
-             drop publication if exists {publication}",
-            patience = deadline.lock_timeout(),
-            tables = Sql::list(&tables),
-            publication = Ident(&self.publication),
-        );
-        session.transact(Access::Write, &script)?;
         if self.created_schema {
             const DEPENDENT_OBJECTS: &str = "2BP01";
             let drop = sql!(
-                "set local synchronous_commit = local; drop schema {name}",
+                "set local synchronous_commit = local; drop schema if exists {name}",
                 name = Ident(&self.schema)
             );
             match session.transact(Access::Write, &drop) {
@@ -198,6 +187,36 @@ impl Store {
         }
         Ok(())
     }
+
+    /// Drops the tables and the publication, unless one is in use. Waiting for one table while
+    /// holding another would deadlock with a reader that takes them in another order.
+    fn try_drop(&self, session: &mut Session) -> Result<bool> {
+        let names = sql!(
+            "select relname from pg_class
+             where relnamespace = (select oid from pg_namespace where nspname = {schema}) and relkind = 'r'",
+            schema = self.schema,
+        );
+        let names = session.transact(Access::Read, &names)?;
+        let names = names
+            .iter()
+            .filter_map(|row| row.text(0).map(str::to_owned));
+        let ours = names.filter(|name| Self::owns(name));
+        let tables = Vec::from_iter(ours.map(|name| self.relation(&name[PREFIX.len()..])));
+        if tables.is_empty() {
+            return Ok(true);
+        }
+        let script = sql!(
+            "set local synchronous_commit = local; lock table {tables} nowait;
+             drop table {tables}; drop publication if exists {publication}",
+            tables = Sql::list(&tables),
+            publication = Ident(&self.publication),
+        );
+        match session.transact(Access::Write, &script) {
+            Err(error) if error.is(sqlstate::LOCK_NOT_AVAILABLE) => Ok(false),
+            Err(error) if error.is(sqlstate::UNDEFINED_TABLE) => Ok(false),
+            dropped => dropped.map(|_| true),
+        }
+    }
 }
 
 /// The records on our tables whose names go on with `stem`.
@@ -206,10 +225,6 @@ fn comments<T: DeserializeOwned>(
     schema: &str,
     stem: &str,
 ) -> Result<Vec<T>> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format_version: u32,
-    }
     let query = sql!(
         "select d.description, c.relname
          from pg_class c, lateral (

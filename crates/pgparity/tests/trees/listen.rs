@@ -92,3 +92,21 @@ fn teardown_takes_its_turn_and_ends_the_listener() {
     listener.wait().exits(2).says("has no trees");
     assert!(n1.sql(&slot("1")).is_empty() && n2.sql(&slot("1")).is_empty());
 }
+
+#[test]
+fn teardown_holds_no_lock_while_it_waits_for_a_reader_of_a_tree() {
+    let [n1, n2] = nodes();
+    let cli = built(&n1, &n2, 10);
+    let mut reader = n1.begin(&format!("select from {}", ours(&n1, "leaves")));
+    let teardown = cli.spawn(&["mtree", "teardown"]);
+    n1.wait_for(&format!("select not exists({})", slot("1")));
+    for table in ["state", "marks", "groups"] {
+        reader.sql(&format!(
+            "select pg_sleep(0.1); set local lock_timeout = 900; select from {}",
+            ours(&n1, table)
+        ));
+    }
+    reader.sql("commit");
+    teardown.wait().exits(0);
+    assert_eq!(n1.count("pg_class where relname ~ '^pgparity_'"), 0);
+}
