@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::files::write_json;
+use crate::input::{self, Versioned};
 use crate::link::{Link, State};
 use crate::name::TableName;
 use crate::node::Identity;
@@ -119,11 +120,7 @@ pub struct Difference {
 
 impl Manifest {
     pub fn read(path: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format_version: u32,
-        }
-        let text = &crate::input::text(path, MOST_MIB)?;
+        let text = &input::text(path, MOST_MIB)?;
         let malformed = |e| {
             Error::input(format!("{} is not a manifest: {e}", path.display())).help(
                 "give the file with _manifest- in its name that schema-diff, repset-diff or database-diff wrote",

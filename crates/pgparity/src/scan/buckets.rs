@@ -29,7 +29,7 @@ const REFINE_ABOVE: u64 = 1_000_000;
 const EQUAL_BLOCKS: u32 = u32::MAX;
 
 /// A grouping of rows by the low bits of their key's hash.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Buckets {
     mask: u64,
     /// Only the rows in these buckets of a coarser grouping.
@@ -170,17 +170,8 @@ pub fn digest(
         let most_rows = (rows.chain(cancelled.as_ref().map(|c| c.most_rows))).max();
 
         let mut totals = totals.lock().expect("no panic holds the lock");
-        totals.done.insert(range);
         let left = if agree { Some(&[][..]) } else { left };
-        totals
-            .left
-            .0
-            .extend(left.map(|left| (range, left.to_vec())));
-        for node in 0..sessions.len() {
-            let equal = cancelled.as_ref().map(|c| (EQUAL_BLOCKS, c.equal));
-            let grouped = answers.get(node).into_iter().flatten().copied();
-            totals.add(node, grouped.chain(equal));
-        }
+        totals.record(range, left, cancelled.as_ref().map(|c| c.equal), &answers);
         added(&totals);
         step.add(source.rows_in_range());
         Ok(most_rows.unwrap_or(0))
@@ -224,10 +215,23 @@ impl Digests {
         }
     }
 
-    fn add(&mut self, node: usize, buckets: impl Iterator<Item = (u32, Digest)>) {
-        for (number, digest) in buckets {
-            let digests = self.buckets.entry(number);
-            digests.or_insert_with(|| vec![Digest::default(); self.nodes])[node] += digest;
+    /// Counts a range: the blocks that are `left` of it, the digest of those that were `equal`,
+    /// and each node's buckets of the rest.
+    fn record(
+        &mut self,
+        range: u64,
+        left: Option<&[u32]>,
+        equal: Option<Digest>,
+        grouped: &[Vec<(u32, Digest)>],
+    ) {
+        self.done.insert(range);
+        self.left.0.extend(left.map(|left| (range, left.to_vec())));
+        for node in 0..self.nodes {
+            let buckets = grouped.get(node).into_iter().flatten().copied();
+            for (number, digest) in buckets.chain(equal.map(|equal| (EQUAL_BLOCKS, equal))) {
+                let digests = self.buckets.entry(number);
+                digests.or_insert_with(|| vec![Digest::default(); self.nodes])[node] += digest;
+            }
         }
     }
 

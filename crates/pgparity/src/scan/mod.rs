@@ -110,33 +110,25 @@ pub fn locate<T>(
         .starts_in_slices()
         .then(|| Bookmark::new(cx, sessions, &scan, &files));
     let saved = bookmark.as_ref().filter(|_| scan.manners.resume);
-    let (plan, mut digests) = match saved.map_or(Ok(None), |b| b.load(&scan))? {
-        Some(saved) => saved,
+    let buckets = Buckets::for_table(table);
+    let (plan, mut digests, is_dense) = match saved.map_or(Ok(None), |b| b.load(&scan))? {
+        Some((plan, digests)) => (plan, digests, false),
         None => {
-            let plan = plan(sessions, scan, connections)?;
-            let buckets = Buckets::for_table(table);
-            (plan, Digests::new(buckets, nodes, Left::default()))
+            let (plan, is_dense) = plan(sessions, scan, connections, &buckets)?;
+            let digests = Digests::new(buckets.clone(), nodes, Left::default());
+            (plan, digests, is_dense)
         }
     };
     let recipe = Recipe::new(table, plan.seed);
-
-    // A low limit needs only a few buckets, and the first pass says which.
-    let all_buckets = Buckets::for_table(table);
-    let may_skip = bookmark.is_none() && plan.cut.ranges() > 1 && plan.cut.blocks_in(0) == 0;
-    let skips = may_skip && scan.limit >= all_buckets.count() && dense::is_dense(sessions, &scan)?;
-    // Writes in bulk leave the other rows on their pages.
-    let cut = if skips {
-        plan.cut.on_equal_pages(None)
-    } else {
-        plan.cut.clone()
-    };
-    let source = Source::new(scan, &recipe, cut);
-    let counted = skips.then(|| dense::count(sessions, &source)).transpose()?;
+    let source = Source::new(scan, &recipe, plan.cut.clone());
+    let counted = is_dense
+        .then(|| dense::count(sessions, &source))
+        .transpose()?;
 
     let mut lanes = Lanes::new(cx, sessions, &scan, &source, connections, files);
     let save = |digests: &Digests| bookmark.iter().for_each(|b| b.save_if_due(&plan, digests));
     let first_pass = match counted {
-        Some(rows) => Ok((all_buckets.assumed_to_differ(&rows), rows)),
+        Some(rows) => Ok((buckets.assumed_to_differ(&rows), rows)),
         None => lanes
             .retrying(|lanes| buckets::digest(cx, lanes, &source, &mut digests, &save))
             .map(|()| (digests.differing(), digests.rows())),
@@ -168,16 +160,31 @@ pub fn locate<T>(
     result
 }
 
-fn plan(sessions: &mut [Session], scan: Scan, connections: usize) -> Result<Plan> {
+/// The plan that samples of the table suggest, and whether so many rows differ that the first pass
+/// is not worth making.
+fn plan(
+    sessions: &mut [Session],
+    scan: Scan,
+    connections: usize,
+    buckets: &Buckets,
+) -> Result<(Plan, bool)> {
     let (started, seed) = (Timestamp::now(), fastrand::u64(..));
     let mut cut = Cut::new(sessions, &scan, connections)?;
     if let Some(in_blocks) = cut.in_blocks(&scan) {
         let source = Source::new(scan, &Recipe::new(scan.table, seed), in_blocks);
         if blocks::line_up(sessions, &source)? {
-            cut = source.cut;
+            let cut = source.cut;
+            return Ok((Plan { started, seed, cut }, false));
         }
     }
-    Ok(Plan { started, seed, cut })
+    // A low limit needs only a few buckets, and the first pass says which.
+    let may_skip = !scan.starts_in_slices() && cut.ranges() > 1 && scan.limit >= buckets.count();
+    let is_dense = may_skip && dense::is_dense(sessions, &scan)?;
+    if is_dense {
+        // Writes in bulk leave the other rows on their pages.
+        cut = cut.on_equal_pages(None);
+    }
+    Ok((Plan { started, seed, cut }, is_dense))
 }
 
 /// From the buckets that differ to the keys that do.

@@ -1,6 +1,5 @@
 //! The file from which a scan in slices goes on. It holds digests and the slices' bounds, and no rows.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -17,12 +16,12 @@ use super::cut::Cut;
 use crate::context::Context;
 use crate::digest::Recipe;
 use crate::error::{Error, Result};
-use crate::files::name_part;
-use crate::input;
+use crate::files::{self, name_part};
+use crate::input::{self, Versioned};
 use crate::node::Session;
 use crate::sql::Sql;
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u32 = 1;
 const MOST_MIB: u64 = 1024;
 
 /// What a kill can lose.
@@ -36,14 +35,9 @@ pub struct Plan {
     pub cut: Cut,
 }
 
-#[derive(Deserialize)]
-struct Versioned {
-    format_version: u64,
-}
-
 #[derive(Serialize, Deserialize)]
 struct Saved {
-    format_version: u64,
+    format_version: u32,
     question: Value,
     plan: Box<RawValue>,
     digests: Box<RawValue>,
@@ -105,7 +99,7 @@ impl Bookmark {
             "the table's files": files,
             "the columns": Recipe::new(table, 0).row_hash().as_str(),
             "the key": table.key_names(),
-        "the masks": table.masked,
+            "the masks": table.masked,
             "the choice of rows": (scan.filter.map(|f| f.text()), conditions.collect::<Vec<_>>(), scan.sample),
         });
         Self {
@@ -169,17 +163,13 @@ impl Bookmark {
     pub fn save(&self, plan: &Plan, digests: &Digests) -> bool {
         let write = || {
             let directory = self.path.parent().unwrap_or(&self.path);
-            std::fs::create_dir_all(directory)?;
-            let mut file = tempfile::NamedTempFile::with_prefix_in(".pgparity-", directory)?;
-            file.write_all(&serde_json::to_vec(&Saved::new(
-                &self.question,
-                plan,
-                digests,
-            )?)?)?;
-            io::Result::Ok(file.persist(&self.path)?)
+            std::fs::create_dir_all(directory).map_err(|e| Error::io("write to", directory, e))?;
+            let json = Saved::new(&self.question, plan, digests)
+                .and_then(|saved| serde_json::to_vec(&saved))
+                .map_err(|e| Error::io("write", &self.path, e))?;
+            files::replace(&self.path, &json, 0o600)
         };
-        let failed = |cause: &io::Error| log::warn!("{}", Error::io("write", &self.path, cause));
-        write().inspect_err(failed).is_ok()
+        write().inspect_err(|error| log::warn!("{error}")).is_ok()
     }
 
     pub fn remove(&self) {

@@ -95,7 +95,7 @@ fn is_shuffled(session: &mut Session, layout: &Layout) -> Result<bool> {
 /// Starts the statement that fills the leaves in key order. For each, it sends its number of rows
 /// and the heap's.
 fn start_from_index(session: &mut Session, layout: &Layout, fits_array: bool) -> Result<()> {
-    let (tree, source) = (&layout.tree, &layout.source);
+    let (tree, source) = (&layout.tree, &layout.relation.source());
     // First keys are picked from the heap: after many writes an index-only scan visits it anyway.
     let hash = layout.key_hash(|i| layout.row_key(i));
     let row_key = layout.list(|i| layout.typed(i, &layout.row_key(i)));
@@ -137,7 +137,7 @@ fn start_from_index(session: &mut Session, layout: &Layout, fits_array: bool) ->
                   lateral {digest} digest
              returning rows, (select rows from heap)
          ) to stdout",
-        planner = layout.planner,
+        planner = layout.planner(),
         picked,
         starts,
         leaves = tree.leaves,
@@ -179,8 +179,8 @@ fn from_heap(session: &mut Session, layout: &Layout) -> Result<u64> {
          select sum(rows) from {leaves}",
         planner = Sql::trusted(HEAP_PLANNER),
         key = layout.typed(0, &layout.row_key(0)),
-        source = layout.source,
-        fenced = layout.relation.fenced(layout.source.clone()),
+        source = layout.relation.source(),
+        fenced = layout.relation.fenced(layout.relation.source()),
         starts_leaf = layout.starts_leaf(&layout.key_hash(|i| layout.row_key(i))),
         hash = layout.recipe.row_hash(),
         leaves = layout.tree.leaves,
@@ -194,9 +194,9 @@ fn from_heap(session: &mut Session, layout: &Layout) -> Result<u64> {
 fn count_by_index(session: &mut Session, layout: &Layout) -> Result<u64> {
     let count = sql!(
         "{planner}; select count(*) from (select {key} from {source} t order by 1 offset 0) keys",
-        planner = layout.planner,
+        planner = layout.planner(),
         key = layout.row_key(0),
-        source = layout.source,
+        source = layout.relation.source(),
     );
     session.script(&count)?.parse(0)
 }
@@ -231,7 +231,7 @@ pub fn heap_digest(session: &mut Session, layout: &Layout) -> Result<Digest> {
          select count(*), sum({hash}) from {source} t",
         planner = Sql::trusted(HEAP_PLANNER),
         hash = layout.recipe.row_hash(),
-        source = layout.source,
+        source = layout.relation.source(),
     );
     Digest::read(&session.script(&query)?, 0)
 }

@@ -41,9 +41,6 @@ const PLANNER: &str = "set local enable_seqscan = off; set local enable_bitmapsc
 pub struct Layout {
     pub tree: Tree,
     pub relation: Relation,
-    pub source: Sql,
-    /// The settings for reading `source` by ranges of keys.
-    pub planner: Sql,
     /// In the order of the node's index.
     pub key: Vec<KeyPart>,
     pub recipe: Recipe,
@@ -89,12 +86,15 @@ impl Layout {
         Some(Self {
             tree,
             relation: relation.clone(),
-            source: relation.source(),
-            planner: Sql::join([Sql::trusted(PLANNER), relation.pruning()], "; "),
             key,
             recipe,
             leaf_rows,
         })
+    }
+
+    /// The settings for reading the table by ranges of keys.
+    pub fn planner(&self) -> Sql {
+        Sql::join([Sql::trusted(PLANNER), self.relation.pruning()], "; ")
     }
 
     /// Whether a key with this hash starts a leaf.
@@ -214,7 +214,7 @@ impl Layout {
             sql!(
                 "select * from (select {columns} from {source} t where {rows} offset 0) piece where {guard}",
                 columns,
-                source = self.source,
+                source = self.relation.source(),
                 rows,
                 guard,
             )

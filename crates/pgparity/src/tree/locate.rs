@@ -209,7 +209,7 @@ fn rows_of(table: &Table, layout: &Layout, leaves: &[Leftover]) -> Sql {
     sql!(
         "{planner};
          copy (select found.* from ({ranges} order by {order} offset 0) b, lateral {rows} found) to stdout",
-        planner = layout.planner,
+        planner = layout.planner(),
         ranges = layout.ranges_of(&sql!("{ids}::tid[]", ids)),
         order = layout.list(|i| sql!("own.k{i} nulls first", i)),
         rows = layout.over_range(&Sql::list([layout.recipe.row_hash(), sql!("0")].into_iter().chain(key))),

@@ -64,7 +64,7 @@ pub fn rehash(session: &mut Session, layout: &Layout, marks: &Sql) -> Result<u64
              returning h.grp, h.rows - h.old_rows as rows, h.sum - h.old_sum as sum),
          added as ({add_to_groups})
          select count(*) from hashed",
-        planner = layout.planner,
+        planner = layout.planner(),
         leaves,
         marked,
         is_leaf = layout.equal(width, numbered("l", "k"), mark),
@@ -74,7 +74,7 @@ pub fn rehash(session: &mut Session, layout: &Layout, marks: &Sql) -> Result<u64
         group = layout::group_of(&sql!("tag")),
         row_hash,
         row_key = layout.list(|i| layout.typed(i, &row(i))),
-        source = layout.source,
+        source = layout.relation.source(),
         is_row = layout.equal(width, row, mark),
         row_starts_leaf = layout.starts_leaf(&row_hash),
         ranges = layout.ranges_of(&dirty),

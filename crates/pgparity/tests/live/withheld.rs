@@ -71,13 +71,18 @@ fn links_with_different_filters_are_compared_pair_by_pair() {
     assert_eq!(reported(&output, "id"), [70].into());
 }
 
-#[test]
-fn pglogical_filters_are_respected_once_the_role_may_read_them() {
+fn pglogical_pair() -> [Db; 2] {
     let pglogical = Options::default().pglogical();
     let [n1, n2] = own_nodes([&pglogical, &pglogical]);
     n1.pglogical_node();
     n2.pglogical_node();
     on_all([&n1, &n2], EMPTY_T);
+    [n1, n2]
+}
+
+#[test]
+fn pglogical_filters_are_respected_once_the_role_may_read_them() {
+    let [n1, n2] = pglogical_pair();
     n1.sql(
         "select pglogical.replication_set_add_table('default', 't', false, '{id,v}', 'id <= 50')",
     );
@@ -127,11 +132,7 @@ fn a_partitions_filter_counts_for_nothing_when_its_root_is_published() {
 
 #[test]
 fn a_pglogical_set_without_a_column_list_does_not_widen_anothers() {
-    let pglogical = Options::default().pglogical();
-    let [n1, n2] = own_nodes([&pglogical, &pglogical]);
-    n1.pglogical_node();
-    n2.pglogical_node();
-    on_all([&n1, &n2], EMPTY_T);
+    let [n1, n2] = pglogical_pair();
     n1.sql(
         "select pglogical.replication_set_add_table('default', 't', false, '{id,v}');
          select pglogical.replication_set_add_table('default_insert_only', 't')",
