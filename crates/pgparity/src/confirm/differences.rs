@@ -25,6 +25,8 @@ pub struct Differences {
     pairs: Vec<u64>,
     /// Per node, the rows in which it alone disagrees with all the others.
     alone: Vec<u64>,
+    /// Per node, whether it holds a row for any of the keys.
+    holds: Vec<bool>,
 }
 
 impl Differences {
@@ -42,6 +44,7 @@ impl Differences {
             rows: 0,
             pairs: vec![0; nodes * nodes],
             alone: vec![0; nodes],
+            holds: vec![false; nodes],
         }
     }
 
@@ -63,6 +66,9 @@ impl Differences {
             for node in (0..self.nodes).filter(|&node| company(node) == 1) {
                 self.alone[node] += most.min(room);
             }
+        }
+        for (node, holds) in self.holds.iter_mut().enumerate() {
+            *holds |= found.copies(node) > 0;
         }
         self.keys += 1;
         self.rows += most.min(room);
@@ -89,6 +95,10 @@ impl Differences {
 
     pub fn is_empty(&self) -> bool {
         self.rows == 0
+    }
+
+    pub fn has_any_on(&self, node: usize) -> bool {
+        self.holds[node]
     }
 
     /// The pairs of nodes that differ, each with its number of rows.

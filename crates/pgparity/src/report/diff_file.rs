@@ -88,7 +88,10 @@ fn write_rows(
     holder: usize,
     other: usize,
 ) -> Result<bool> {
-    let writer = RowWriter::new(&comparison.table);
+    if !rows.has_any_on(holder) {
+        return Ok(false);
+    }
+    let writer = RowWriter::new(&comparison.table, rows.rows());
     let keyless = comparison.table.key.is_empty();
     let mut written = 0;
     rows.each(|found| {

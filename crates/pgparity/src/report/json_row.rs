@@ -9,8 +9,14 @@ use crate::node::copy;
 
 const METADATA: &str = "_spock_metadata_";
 const ROW: &str = "\n          ";
-const COLUMN: &str = "\n            ";
-const META: &str = "\n              ";
+
+/// What comes before a column, before a member of the metadata, and before a row's closing brace.
+type Spacing = [&'static str; 3];
+const INDENTED: Spacing = ["\n            ", "\n              ", ROW];
+const ON_ONE_LINE: Spacing = [""; 3];
+
+/// Nobody reads more rows than this, and indenting them can double the file.
+const MOST_INDENTED: u64 = 10_000;
 
 pub struct RowWriter {
     /// Per column, all that comes before its value.
@@ -18,13 +24,21 @@ pub struct RowWriter {
     /// All that comes before the commit time, unless a column has taken the name.
     metadata: Option<String>,
     keyless: bool,
+    spacing: Spacing,
 }
 
 impl RowWriter {
-    pub fn new(table: &Table) -> Self {
+    /// A writer for a file of so many differing rows.
+    pub fn new(table: &Table, rows: u64) -> Self {
+        let spacing = if rows > MOST_INDENTED {
+            ON_ONE_LINE
+        } else {
+            INDENTED
+        };
+        let [column, meta, _] = spacing;
         let label = |at: usize, name: &str| {
             let comma = if at == 0 { "" } else { "," };
-            format!("{comma}{COLUMN}{}: ", serde_json::Value::from(name))
+            format!("{comma}{column}{}: ", serde_json::Value::from(name))
         };
         let columns = table.columns.iter().enumerate();
         let taken = table.columns.iter().any(|c| c.name == METADATA);
@@ -34,11 +48,12 @@ impl RowWriter {
                 .collect(),
             metadata: (!taken).then(|| {
                 format!(
-                    "{}{{{META}\"commit_ts\": ",
+                    "{}{{{meta}\"commit_ts\": ",
                     label(table.columns.len(), METADATA)
                 )
             }),
             keyless: table.key.is_empty(),
+            spacing,
         }
     }
 
@@ -49,6 +64,7 @@ impl RowWriter {
         row: Version,
         origin: Option<&str>,
     ) -> io::Result<()> {
+        let [column, meta, end] = self.spacing;
         put(out, [ROW, "{"])?;
         for ((label, kind), field) in self.columns.iter().zip(copy::fields(row.values)) {
             put(out, [label])?;
@@ -61,14 +77,14 @@ impl RowWriter {
                 ValueKind::Timestamptz,
                 row.stamp().map_or(copy::NULL, |stamp| stamp.time),
             )?;
-            put(out, [",", META, "\"node_origin\": "])?;
+            put(out, [",", meta, "\"node_origin\": "])?;
             serde_json::to_writer(&mut *out, &origin)?;
             if self.keyless {
-                write!(out, ",{META}\"copies\": {}", row.copies)?;
+                write!(out, ",{meta}\"copies\": {}", row.copies)?;
             }
-            put(out, [COLUMN, "}"])?;
+            put(out, [column, "}"])?;
         }
-        put(out, [ROW, "}"])
+        put(out, [end, "}"])
     }
 }
 

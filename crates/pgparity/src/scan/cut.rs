@@ -5,12 +5,12 @@ use std::num::NonZeroU64;
 use serde::{Deserialize, Serialize};
 
 use super::Scan;
-use crate::catalog::{Relation, Table, ValueKind};
+use crate::catalog::{Order, Relation, Table, ValueKind};
 use crate::digest::all_equal;
 use crate::error::Result;
 use crate::node::{Columns, Session};
-use crate::sql;
 use crate::sql::{Ident, Sql};
+use crate::{parallel, sql};
 
 /// A range is large enough to outweigh its round trip and its digests, and small enough to show
 /// progress.
@@ -72,7 +72,9 @@ impl Cut {
             .max_rate
             .map_or(0, paced)
             .min(MOST_PACED_RANGES);
-        if let Some(columns) = walkable_key(scan) {
+        if let Some(columns) = walkable_key(scan)
+            && is_quick_to_walk(sessions, relations, &columns[0])?
+        {
             let largest = (0..relations.len()).max_by_key(|&node| relations[node].bytes);
             let node = largest.unwrap_or(0);
             let ranges = for_speed.max(for_rate).max(1);
@@ -213,7 +215,7 @@ fn names(columns: &[String]) -> Sql {
     Sql::list(columns.iter().map(|name| Ident(name)))
 }
 
-/// The key's columns in the order of its index, if a scan in slices is to follow that. It does not
+/// The key's columns in the order of its index, if a scan in slices may follow that. It may not
 /// where a change of collation could have damaged an index that it would use, nor where the bounds
 /// would put masked values in a file.
 fn walkable_key(scan: &Scan) -> Option<Vec<String>> {
@@ -238,6 +240,15 @@ fn walkable_key(scan: &Scan) -> Option<Vec<String>> {
         && (0..table.nodes.len()).all(is_shared)
         && !table.relations.iter().any(reads_text);
     walkable.then(|| order.iter().map(|column| column.name.clone()).collect())
+}
+
+/// Whether no node would read a page for each row, which takes hours where pages take minutes.
+fn is_quick_to_walk(sessions: &mut [Session], relations: &[Relation], first: &str) -> Result<bool> {
+    let nodes = sessions.iter_mut().zip(relations);
+    let orders = parallel::each(nodes, |(session, relation)| {
+        Order::of(session, relation, first)
+    })?;
+    Ok(!orders.contains(&Order::ShuffledAndLarge))
 }
 
 /// Keys that part a sample of the rows into about so many equal ranges, in order.

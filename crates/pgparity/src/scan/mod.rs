@@ -5,9 +5,9 @@
 //! on a collation. Blocks of rows that are equal on all nodes are left out of both.
 //!
 //! Both passes read ranges of pages under one snapshot or, where that would last too long, slices
-//! with a transaction each: ranges of keys if the index can be trusted, and else of pages. A row that
-//! nobody writes stays in its slice, so it is met exactly once; a row that is written can be missed
-//! or met twice, and at worst becomes a suspect.
+//! with a transaction each: ranges of keys if the index is sound and quick to follow, and else of
+//! pages. A row that nobody writes stays in its slice, so it is met exactly once; a row that is
+//! written can be missed or met twice, and at worst becomes a suspect.
 
 mod blocks;
 mod buckets;

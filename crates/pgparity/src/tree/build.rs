@@ -3,9 +3,11 @@
 //!
 //! Following the key's index costs least while the heap is in key order. Otherwise each row is a
 //! jump to another page, and it is cheaper to read the heap through and look each row's leaf up. So it
-//! is with many partitions, all of which the server visits for each leaf.
+//! is with many partitions, all of which the server visits for each leaf. Where no such look-up can be
+//! had, the rows are sorted, which beats jumps only once those are reads.
 
 use super::layout::{self, HEAD_TAG, Layout, numbered};
+use crate::catalog::Order;
 use crate::context::{Context, Unit};
 use crate::digest::{Digest, HEAP_PLANNER};
 use crate::error::{Error, Result, sqlstate};
@@ -15,6 +17,9 @@ use crate::sql::Sql;
 
 /// Past this size, the array of first keys would take too much of the server's memory.
 const LARGEST_FOR_AN_ARRAY: u64 = 16 << 30;
+
+/// A sort takes up to twice the size of the key's index in temporary files.
+const LARGEST_INDEX_TO_SORT: u64 = 2 << 30;
 
 /// Why every row is being hashed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,14 +42,19 @@ pub fn rebuild(
     let label = format!("hashing {} on {}", layout.tree.name, session.name());
     // The server searches an array by halves only if its elements are of one width.
     let fits_array = layout.extremes().is_some() && bytes <= LARGEST_FOR_AN_ARRAY;
+    let order = |session: &mut _| Order::of(session, &layout.relation, &layout.key[0].column.name);
+    let reads_heap = match fits_array {
+        true => {
+            occasion == Occasion::Churn
+                || layout.relation.has_many_partitions()
+                || order(session)? != Order::Kept
+        }
+        false => order(session)? == Order::ShuffledAndLarge && has_room_to_sort(session, layout)?,
+    };
     let (in_index, in_heap);
-    if fits_array
-        && (occasion == Occasion::Churn
-            || layout.relation.has_many_partitions()
-            || is_shuffled(session, layout)?)
-    {
+    if reads_heap {
         let _step = cx.progress.start(label, Unit::Tables, 1);
-        in_heap = from_heap(session, layout)?;
+        in_heap = from_heap(session, layout, fits_array)?;
         in_index = match occasion {
             Occasion::SetUp => count_by_index(session, layout)?,
             Occasion::Churn => in_heap,
@@ -80,14 +90,14 @@ pub fn rebuild(
     Ok(in_heap)
 }
 
-/// Whether the statistics say that the heap is far from key order.
-fn is_shuffled(session: &mut Session, layout: &Layout) -> Result<bool> {
+fn has_room_to_sort(session: &mut Session, layout: &Layout) -> Result<bool> {
     let query = sql!(
-        "select bool_or(abs(correlation) < 0.9) from pg_stats
-         where schemaname = {schema} and tablename = {table} and attname = {column}",
-        schema = layout.tree.name.schema,
-        table = layout.tree.name.table,
-        column = layout.key[0].column.name,
+        "select bytes <= {largest} and allowed not between 0 and 3 * bytes
+         from (select sum(pg_relation_size(part))
+               from (select {index}::regclass union select relid from pg_partition_tree({index})) parts(part)) index(bytes),
+              pg_size_bytes(current_setting('temp_file_limit')) allowed",
+        largest = LARGEST_INDEX_TO_SORT,
+        index = layout.index,
     );
     Ok(session.script(&query)?.flag(0))
 }
@@ -155,34 +165,59 @@ fn start_from_index(session: &mut Session, layout: &Layout, fits_array: bool) ->
     Ok(())
 }
 
-/// Fills the leaves of a one-column key from two passes over the heap, and returns its rows.
-fn from_heap(session: &mut Session, layout: &Layout) -> Result<u64> {
+/// Fills the leaves from two passes over the heap, and returns its rows. The first finds the keys
+/// that start a leaf, and the second numbers each row by how many of them are at or before it.
+fn from_heap(session: &mut Session, layout: &Layout, fits_array: bool) -> Result<u64> {
+    let (key, source) = (layout.list(|i| sql!("k{i}", i)), layout.relation.source());
+    let row_key = layout.list(|i| layout.typed(i, &layout.row_key(i)));
+    let starts_leaf = layout.starts_leaf(&layout.key_hash(|i| layout.row_key(i)));
+    let (hash, fenced) = (
+        layout.recipe.row_hash(),
+        layout.relation.fenced(source.clone()),
+    );
+    let numbered = match fits_array {
+        true => sql!(
+            "select width_bucket({row_key}, array(select k0 from starts order by leaf)), {hash}
+             from {fenced} t offset 0",
+            row_key,
+            hash,
+            fenced
+        ),
+        false => sql!(
+            "select count(*) filter (where is_start) over (order by {key} rows unbounded preceding), hash
+             from (select {hash}, {starts_leaf}, {row_key} from {fenced} t offset 0) t(hash, is_start, {key})",
+            key,
+            hash,
+            starts_leaf,
+            row_key,
+            fenced
+        ),
+    };
     let tag = sql!(
         "case when leaf > 0 then {hash} else {head} end",
-        hash = layout.key_hash(|_| sql!("k0")),
+        hash = layout.key_hash(|i| sql!("k{i}", i)),
         head = HEAD_TAG
     );
     let script = sql!(
-        "{planner}; set local work_mem = '64MB';
+        "{planner}; set local work_mem = '64MB'; set local enable_nestloop = off;
          with starts as materialized (
-             select array(select {key} from {source} t where {starts_leaf} order by 1) as keys),
+             select row_number() over (order by {key}) as leaf, *
+             from (select {row_key} from {source} t where {starts_leaf}) picked({key})),
          digests as (
-             select leaf, count(*) as rows, sum(hash) as sum
-             from (select width_bucket({key}, (select keys from starts)), {hash} from {fenced} t offset 0) hashed(leaf, hash)
-             group by leaf)
-         insert into {leaves} (tag, grp, rows, sum, k0)
-         select {tag}, {group}, rows, sum, k0
-         from (select *, (select keys from starts)[leaf] as k0 from digests order by leaf) sorted;
+             select leaf, count(*) as rows, sum(hash) as sum from ({numbered}) numbered(leaf, hash) group by leaf)
+         insert into {leaves} (tag, grp, rows, sum, {key})
+         select {tag}, {group}, rows, sum, {key} from digests left join starts using (leaf) order by leaf;
 
+         set local enable_nestloop = on;
          insert into {leaves} (tag, grp, rows, sum)
          select {head}, 0, 0, 0 where not exists(select from {leaves} where tag = {head});
          select sum(rows) from {leaves}",
         planner = Sql::trusted(HEAP_PLANNER),
-        key = layout.typed(0, &layout.row_key(0)),
-        source = layout.relation.source(),
-        fenced = layout.relation.fenced(layout.relation.source()),
-        starts_leaf = layout.starts_leaf(&layout.key_hash(|i| layout.row_key(i))),
-        hash = layout.recipe.row_hash(),
+        key,
+        row_key,
+        source,
+        starts_leaf,
+        numbered,
         leaves = layout.tree.leaves,
         tag,
         group = layout::group_of(&tag),
@@ -193,9 +228,10 @@ fn from_heap(session: &mut Session, layout: &Layout) -> Result<u64> {
 
 fn count_by_index(session: &mut Session, layout: &Layout) -> Result<u64> {
     let count = sql!(
-        "{planner}; select count(*) from (select {key} from {source} t order by 1 offset 0) keys",
+        "{planner}; select count(*) from (select {key}{collate} from {source} t order by 1 offset 0) keys",
         planner = layout.planner(),
         key = layout.row_key(0),
+        collate = layout.key[0].column.collate(),
         source = layout.relation.source(),
     );
     session.script(&count)?.parse(0)

@@ -41,6 +41,8 @@ const PLANNER: &str = "set local enable_seqscan = off; set local enable_bitmapsc
 pub struct Layout {
     pub tree: Tree,
     pub relation: Relation,
+    /// The key's index, as SQL.
+    pub index: String,
     /// In the order of the node's index.
     pub key: Vec<KeyPart>,
     pub recipe: Recipe,
@@ -86,6 +88,7 @@ impl Layout {
         Some(Self {
             tree,
             relation: relation.clone(),
+            index: index.index.clone(),
             key,
             recipe,
             leaf_rows,

@@ -23,6 +23,9 @@ const LEAVES_AT_ONCE: u64 = 40_000;
 const MOST_LEFTOVER_LEAVES: usize = 2_000_000;
 const MATCHER_BUDGET: usize = 72 << 20;
 
+/// Hashing so many rows costs as much as reading one whole from every node.
+const FEW_OF_THE_ROWS: u64 = 16;
+
 /// Made only when trees that had caught up with their nodes were compared to the end.
 struct Compared(());
 
@@ -80,8 +83,13 @@ pub fn locate(
             taken + others,
         );
         let mut matcher = Matcher::new(sides.len(), keys.of.kinds(table));
-        for ((session, side), leaves) in sessions.iter_mut().zip(sides).zip(&leftovers) {
-            session.send_script(&rows_of(table, side.layout, leaves))?;
+        for (node, (session, side)) in sessions.iter_mut().zip(sides).enumerate() {
+            // Where hashes could clear so few rows, it is cheaper to suspect them all.
+            let hash = match others < taken / FEW_OF_THE_ROWS {
+                true => sql!("{node}", node),
+                false => side.layout.recipe.row_hash(),
+            };
+            session.send_script(&rows_of(table, side.layout, hash, &leftovers[node]))?;
         }
         let read = suspect::read_in_step(sessions, |batch| {
             step.add(batch.each(|node, row| matcher.add(node, row))?);
@@ -197,7 +205,7 @@ fn tid(row: &pq::Row) -> Result<(u32, u16)> {
 }
 
 /// The statement that streams the hash and key of each row of the leaves, in key order.
-fn rows_of(table: &Table, layout: &Layout, leaves: &[Leftover]) -> Sql {
+fn rows_of(table: &Table, layout: &Layout, hash: Sql, leaves: &[Leftover]) -> Sql {
     let ids = ArrayText::of(
         leaves
             .iter()
@@ -212,6 +220,6 @@ fn rows_of(table: &Table, layout: &Layout, leaves: &[Leftover]) -> Sql {
         planner = layout.planner(),
         ranges = layout.ranges_of(&sql!("{ids}::tid[]", ids)),
         order = layout.list(|i| sql!("own.k{i} nulls first", i)),
-        rows = layout.over_range(&Sql::list([layout.recipe.row_hash(), sql!("0")].into_iter().chain(key))),
+        rows = layout.over_range(&Sql::list([hash, sql!("0")].into_iter().chain(key))),
     )
 }

@@ -77,6 +77,21 @@ fn it_has_aces_layout_with_rows_in_key_order() {
 }
 
 #[test]
+fn past_ten_thousand_rows_each_takes_one_line() {
+    let [n1, n2] = nodes_with(&stock(10_001));
+    let mut files = Vec::new();
+    for (gone, is_indented) in [("id <= 10000", true), ("true", false)] {
+        n2.sql(&format!("delete from t where {gone}"));
+        let output = cli![n1, n2].run(DIFF).exits(1);
+        let text = fs::read_to_string(output.diff_path()).unwrap();
+        assert_eq!(text.contains("{\n            \"id\": 7,\n"), is_indented);
+        assert_eq!(text.lines().count() < 10_100, !is_indented);
+        files.push(rows_of(&output.diff_file(), "n1").to_vec());
+    }
+    assert!(files[0] == files[1][..10_000] && files[1].len() == 10_001);
+}
+
+#[test]
 fn values_are_spelled_as_in_ace_and_lose_nothing() {
     let spellings = [
         ("boolean", "t", "true"),

@@ -78,6 +78,35 @@ fn the_rate_is_not_exceeded_and_slices_find_every_row() {
 }
 
 #[test]
+fn slices_do_not_follow_a_random_key_through_more_than_the_buffers_hold() {
+    let [n1, n2] = own_nodes([&Options::default().set("shared_buffers", "2MB"); 2]);
+    for (table, rows, key) in [
+        ("small", 5000, "hashint4(g)"),
+        ("ordered", 20_000, "g"),
+        ("t", 20_000, "hashint4(g)"),
+    ] {
+        let create = format!(
+            "create table {table} as select {key} as id, g as v, repeat('x', 150) from generate_series(1, {rows}) g;
+             alter table {table} add primary key (id); analyze {table}"
+        );
+        on_all([&n1, &n2], &create);
+        let gone = n2.column(&format!(
+            "delete from {table} where v % 2500 = 0 returning id"
+        ));
+        let output = cli![n1, n2].run(&["table-diff", table, "--max-rate", "25000"]);
+        let output = output.exits(1).says("Read in slices from");
+        assert_eq!(
+            reported(&output, "id"),
+            gone.iter().map(|id| id.parse().unwrap()).collect()
+        );
+        match table {
+            "t" => assert!(n1.fetched_by_index(table) < 100),
+            _ => wait_until("a walk of the index", || n1.fetched_by_index(table) >= rows),
+        }
+    }
+}
+
+#[test]
 fn an_interrupted_scan_resumes_without_reading_again_or_forgetting() {
     for interrupt in ["SIGINT", "a lost connection"] {
         let [n1, n2] = nodes();

@@ -156,6 +156,42 @@ fn a_build_from_the_heap_gives_the_tree_that_the_index_gives() {
 }
 
 #[test]
+fn a_build_that_sorts_gives_the_tree_that_the_index_gives() {
+    let small = Options::default().set("shared_buffers", "2MB");
+    // The second node may not spill a sort, so it follows its index.
+    let [n1, n2] = own_nodes([&small, &small.clone().set("temp_file_limit", "64kB")]);
+    let setup = r#"set temp_file_limit = -1; create extension citext;
+        create table t(a citext not null, b text not null, c int[] not null, v int, pad text)
+            with (autovacuum_enabled = off);
+        create unique index k on t (a, b collate "en-x-icu", c); alter table t replica identity full;
+        insert into t select chr(65 + g % 3 + g % 2 * 32), chr(65 + g % 20 + g % 7 / 4 * 32) || g % 100, array[g], g, repeat('x', 150)
+        from generate_series(1, 20000) g order by md5(g::text)"#;
+    on_all([&n1, &n2], setup);
+    on_all([&n1, &n2], "vacuum (freeze, analyze) t");
+    let cli = cli![n1, n2];
+    cli.run(&["mtree", "build", "t"]).exits(0);
+    assert!(n1.fetched_by_index("t") < 10_000);
+    wait_until("a walk of the index", || n2.fetched_by_index("t") >= 20_000);
+    assert!(tree_of(&n1) == tree_of(&n2));
+
+    n1.sql("delete from t where v % 500 = 0");
+    assert_eq!(diff(&cli).never_says("rebuilding").differing(), 40);
+    assert_fresh(&cli, &[&n1]);
+}
+
+#[test]
+fn equal_rows_among_many_on_one_node_are_not_reported() {
+    let [n1, n2] = nodes();
+    let cli = built(&n1, &n2, 1000);
+    n1.sql("insert into t select g, g from generate_series(1001, 30000) g");
+    n2.sql("update t set v = 0 where id = 1000; insert into t values (1001, 1001), (0, 0)");
+    assert_eq!(
+        reported(&diff(&cli).exits(1)),
+        oracle::differing(&n1, &n2, "t")
+    );
+}
+
+#[test]
 fn when_most_rows_differ_a_scan_answers() {
     let [n1, n2] = own_pair();
     let cli = built(&n1, &n2, 120_000);

@@ -187,6 +187,19 @@ impl Db {
         );
     }
 
+    /// How many rows of a table were read through an index by sessions that have ended. Before
+    /// PostgreSQL 15 the last may be missing for a moment.
+    pub fn fetched_by_index(&self, table: &str) -> u64 {
+        self.wait_for(
+            "select not exists(select from pg_stat_activity
+                               where datname = current_database() and application_name = 'pgparity')",
+        );
+        let query = format!(
+            "select idx_tup_fetch from pg_stat_user_tables where relid = '{table}'::regclass"
+        );
+        self.value(&query).parse().unwrap()
+    }
+
     /// `psql`, `pgbench`, `pg_dump` or another client, aimed at this database as the superuser.
     pub fn client(&self, program: &str) -> Command {
         self.server().client(program, self.dbname())
