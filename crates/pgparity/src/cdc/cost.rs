@@ -3,18 +3,26 @@
 //! The rates were measured on one machine. Only their ratios matter, and a wrong choice costs
 //! time, never correctness.
 
+use std::time::Duration;
+
 use super::Tracked;
 use crate::config::Settings;
 
-/// Nanoseconds to decode and send a byte of WAL.
-const DECODE: u64 = 25;
+/// Nanoseconds to follow a byte of WAL: 25 to decode and send it, and 70 where all of it then has
+/// to be marked and hashed again.
+const DECODE: u64 = 35;
 /// Nanoseconds to decode again a byte of WAL from before the checkpoint, which is not sent.
 const REDECODE: u64 = 8;
 /// Nanoseconds to hash a table: for each byte, for each row, and for the table itself.
-const HASH: (u64, u64, u64) = (2, 250, 20_000_000);
+const HASH: (u64, u64, u64) = (3, 120, 20_000_000);
 
 /// A backlog this small is always decoded.
 const SMALL_BACKLOG: u64 = 16 << 20;
+
+/// About how long one process takes to hash a table.
+pub fn time_to_hash(rows: u64, bytes: u64) -> Duration {
+    Duration::from_nanos(bytes * HASH.0 + rows * HASH.1 + HASH.2)
+}
 
 /// The two shortcuts, as the settings allow them.
 #[derive(Clone, Copy, Debug)]
@@ -52,13 +60,10 @@ impl Shortcuts {
     /// Whether to pass over `new` bytes of WAL, which a stream reaches only after `old` bytes.
     /// Every tree is then stale, so the quiet ones count too.
     pub fn should_skip(self, old: u64, new: u64, trees: &[Tracked]) -> bool {
-        let hashing: u64 = trees
-            .iter()
-            .map(|t| t.bytes * HASH.0 + t.rows * HASH.1 + HASH.2)
-            .sum();
+        let hashing: Duration = trees.iter().map(|t| time_to_hash(t.rows, t.bytes)).sum();
         self.fraction.is_some()
             && old + new > SMALL_BACKLOG
-            && hashing < old * REDECODE + new * DECODE
+            && hashing < Duration::from_nanos(old * REDECODE + new * DECODE)
     }
 }
 

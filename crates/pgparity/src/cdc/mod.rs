@@ -15,6 +15,7 @@ mod stream;
 
 use std::time::{Duration, Instant};
 
+pub use cost::time_to_hash;
 pub use drain::{CaughtUp, Drain};
 pub use slot::{Release, SlotStatus, slot_status};
 pub use store::{FORMAT_VERSION, PREFIX, Store, Tracked};

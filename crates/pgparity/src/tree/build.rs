@@ -6,8 +6,11 @@
 //! is with many partitions, all of which the server visits for each leaf. Where no such look-up can be
 //! had, the rows are sorted, which beats jumps only once those are reads.
 
+use std::time::Duration;
+
 use super::layout::{self, HEAD_TAG, Layout, numbered};
 use crate::catalog::Order;
+use crate::cdc::time_to_hash;
 use crate::context::{Context, Unit};
 use crate::digest::{Digest, HEAP_PLANNER};
 use crate::error::{Error, Result, sqlstate};
@@ -17,6 +20,9 @@ use crate::sql::Sql;
 
 /// Past this size, the array of first keys would take too much of the server's memory.
 const LARGEST_FOR_AN_ARRAY: u64 = 16 << 30;
+
+/// Parallel workers add a fifth to the work, which only a longer wait than this is worth.
+const LONGEST_FOR_ONE_PROCESS: Duration = Duration::from_secs(2);
 
 /// A sort takes up to twice the size of the key's index in temporary files.
 const LARGEST_INDEX_TO_SORT: u64 = 2 << 30;
@@ -30,16 +36,22 @@ pub enum Occasion {
     Churn,
 }
 
-/// Fills the tree, and returns the number of rows. `bytes` is the size of the heap.
+/// Fills the tree, and returns the number of rows. `bytes` is the size of the heap, and
+/// `workers` how many processes the server may add.
 pub fn rebuild(
     cx: &Context,
     session: &mut Session,
     layout: &Layout,
     occasion: Occasion,
     bytes: u64,
+    workers: usize,
 ) -> Result<u64> {
     empty(session, layout)?;
     let label = format!("hashing {} on {}", layout.tree.name, session.name());
+    // Behind the fence around many partitions, workers would only pass rows on.
+    let is_shared = time_to_hash(layout.relation.rows, bytes) > LONGEST_FOR_ONE_PROCESS
+        && !layout.relation.has_many_partitions();
+    let workers = if is_shared { workers } else { 0 };
     // The server searches an array by halves only if its elements are of one width.
     let fits_array = layout.extremes().is_some() && bytes <= LARGEST_FOR_AN_ARRAY;
     let order = |session: &mut _| Order::of(session, &layout.relation, &layout.key[0].column.name);
@@ -54,7 +66,7 @@ pub fn rebuild(
     let (in_index, in_heap);
     if reads_heap {
         let _step = cx.progress.start(label, Unit::Tables, 1);
-        in_heap = from_heap(session, layout, fits_array)?;
+        in_heap = from_heap(session, layout, fits_array, workers)?;
         in_index = match occasion {
             Occasion::SetUp => count_by_index(session, layout)?,
             Occasion::Churn => in_heap,
@@ -167,7 +179,12 @@ fn start_from_index(session: &mut Session, layout: &Layout, fits_array: bool) ->
 
 /// Fills the leaves from two passes over the heap, and returns its rows. The first finds the keys
 /// that start a leaf, and the second numbers each row by how many of them are at or before it.
-fn from_heap(session: &mut Session, layout: &Layout, fits_array: bool) -> Result<u64> {
+fn from_heap(
+    session: &mut Session,
+    layout: &Layout,
+    fits_array: bool,
+    workers: usize,
+) -> Result<u64> {
     let (key, source) = (layout.list(|i| sql!("k{i}", i)), layout.relation.source());
     let row_key = layout.list(|i| layout.typed(i, &layout.row_key(i)));
     let starts_leaf = layout.starts_leaf(&layout.key_hash(|i| layout.row_key(i)));
@@ -198,17 +215,21 @@ fn from_heap(session: &mut Session, layout: &Layout, fits_array: bool) -> Result
         hash = layout.key_hash(|i| sql!("k{i}", i)),
         head = HEAD_TAG
     );
+    // An INSERT gets no parallel workers, hence the table in between.
     let script = sql!(
         "{planner}; set local work_mem = '64MB'; set local enable_nestloop = off;
+         set local max_parallel_workers_per_gather = {workers}; set local parallel_tuple_cost = 0;
+         create unlogged table {scratch} as
          with starts as materialized (
              select row_number() over (order by {key}) as leaf, *
              from (select {row_key} from {source} t where {starts_leaf}) picked({key})),
          digests as (
              select leaf, count(*) as rows, sum(hash) as sum from ({numbered}) numbered(leaf, hash) group by leaf)
-         insert into {leaves} (tag, grp, rows, sum, {key})
-         select {tag}, {group}, rows, sum, {key} from digests left join starts using (leaf) order by leaf;
+         select * from digests left join starts using (leaf) order by leaf;
 
-         set local enable_nestloop = on;
+         set local enable_nestloop = on; set local max_parallel_workers_per_gather = 0;
+         insert into {leaves} (tag, grp, rows, sum, {key}) select {tag}, {group}, rows, sum, {key} from {scratch};
+         drop table {scratch};
          insert into {leaves} (tag, grp, rows, sum)
          select {head}, 0, 0, 0 where not exists(select from {leaves} where tag = {head});
          select sum(rows) from {leaves}",
@@ -218,6 +239,8 @@ fn from_heap(session: &mut Session, layout: &Layout, fits_array: bool) -> Result
         source,
         starts_leaf,
         numbered,
+        workers,
+        scratch = layout.tree.scratch,
         leaves = layout.tree.leaves,
         tag,
         group = layout::group_of(&tag),

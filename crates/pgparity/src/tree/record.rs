@@ -18,6 +18,8 @@ pub struct Tree {
     id: String,
     pub leaves: TableName,
     pub groups: TableName,
+    /// It exists only within a build's transaction.
+    pub scratch: TableName,
 }
 
 impl Tree {
@@ -32,6 +34,7 @@ impl Tree {
             name: name.clone(),
             leaves: store.relation(&format!("leaves_{id}")),
             groups: store.relation(&format!("groups_{id}")),
+            scratch: store.relation(&format!("scratch_{id}")),
             id,
         }
     }

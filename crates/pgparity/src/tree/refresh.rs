@@ -29,6 +29,8 @@ pub struct Refresh<'a> {
     pub store: &'a Store,
     pub layout: &'a Layout,
     pub deadline: Deadline,
+    /// The user's limit on the server processes that work for us.
+    pub max_connections: Option<usize>,
 }
 
 /// Begins the one transaction that may write to a tree. The locks come before the snapshot, which
@@ -167,7 +169,9 @@ impl Refresh<'_> {
             members = marks::oids(&now.observed.members),
         ))?;
         let bytes = facts.parse(1)?;
-        let rows = build::rebuild(self.cx, self.session, self.layout, occasion, bytes)?;
+        let allowed = self.session.server.parallelism;
+        let workers = self.max_connections.unwrap_or(allowed).clamp(1, allowed) - 1;
+        let rows = build::rebuild(self.cx, self.session, self.layout, occasion, bytes, workers)?;
         let mut record = now.record.clone().expect("a tree that fits has a record");
         (record.tracked.rows, record.tracked.bytes) = (rows, bytes);
         record.built = Some(Built {

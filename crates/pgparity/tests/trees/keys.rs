@@ -180,6 +180,31 @@ fn a_build_that_sorts_gives_the_tree_that_the_index_gives() {
 }
 
 #[test]
+fn a_long_rebuild_has_parallel_workers_unless_connections_are_limited() {
+    let eager = Options::default().set("min_parallel_table_scan_size", "0");
+    let [n1, n2] = own_nodes([&eager, &eager]);
+    let setup = "create table t(id uuid primary key, v int) with (autovacuum_enabled = off);
+        insert into t select md5(g::text)::uuid, g from generate_series(1, 5000) g";
+    let cli = built_from(&n1, &n2, setup);
+    let by_index = tree_of(&n1);
+    on_all(
+        [&n1, &n2],
+        "analyze t; update pg_class set reltuples = 1e8 where relname = 't'",
+    );
+    cli![n1].run(&["mtree", "build", "t"]).exits(0);
+    let limited = cli![n2];
+    limited.write("pgparity.yaml", "table_diff: {max_connections: 1}");
+    limited.run(&["mtree", "build", "t"]).exits(0);
+    assert!(tree_of(&n1) == by_index && tree_of(&n2) == by_index);
+    diff(&cli).exits(0).never_says("rebuilding");
+
+    // Each worker counts as a scan, of which there are two passes.
+    let scans = "select seq_scan from pg_stat_user_tables where relname = 't'";
+    let scans = |db: &Db| db.value(scans).parse::<i64>().unwrap();
+    wait_until("the workers' scans", || scans(&n1) >= scans(&n2) + 2);
+}
+
+#[test]
 fn equal_rows_among_many_on_one_node_are_not_reported() {
     let [n1, n2] = nodes();
     let cli = built(&n1, &n2, 1000);
