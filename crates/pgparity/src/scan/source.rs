@@ -14,20 +14,33 @@ const SAMPLE_BITS: u32 = 30;
 
 pub struct Source<'a> {
     pub table: &'a Table,
+    /// The hashes of a row of [`rows_of`](Self::rows_of).
     pub row_hash: Sql,
     pub key_hash: Sql,
     pub cut: Cut,
     scan: Scan<'a>,
+    recipe: Recipe,
+}
+
+/// Whether [`Source::rows_of`] gives only each row's hash. Without a key it serves as the key's hash
+/// too, and the server would compute it for each use.
+fn is_hashed_once(scan: &Scan) -> bool {
+    scan.table.key.is_empty() && scan.is_of_heaps()
 }
 
 impl<'a> Source<'a> {
     pub fn new(scan: Scan<'a>, recipe: &Recipe, cut: Cut) -> Self {
+        let (row_hash, key_hash) = match is_hashed_once(&scan) {
+            true => (sql!("t.hash"), sql!("t.hash")),
+            false => (recipe.row_hash(), recipe.key_hash()),
+        };
         Self {
             table: scan.table,
-            row_hash: recipe.row_hash(),
-            key_hash: recipe.key_hash(),
+            row_hash,
+            key_hash,
             cut,
             scan,
+            recipe: recipe.clone(),
         }
     }
 
@@ -46,8 +59,9 @@ impl<'a> Source<'a> {
         if let Cut::Keys { .. } = self.cut {
             // In key order, equal rows arrive together.
             settings.push(sql!(
-"set local enable_indexscan = on; set local enable_seqscan = off; set local enable_bitmapscan = off"
-));
+                "set local enable_indexscan = on; set local enable_seqscan = off;
+                 set local enable_bitmapscan = off"
+            ));
         } else if relation.heap && filter.is_none_or(|filter| filter.reads_text(relation)) {
             settings.push(Sql::trusted(HEAP_PLANNER));
         }
@@ -59,13 +73,21 @@ impl<'a> Source<'a> {
     /// One node's rows in a range, or in some of its blocks, as the relation `t` for a `FROM` clause.
     pub fn rows_of(&self, node: usize, range: u64, blocks: Option<&[u32]>) -> Sql {
         let listed = blocks.and_then(|all| self.each_block(all.iter().map(|&at| (range, at))));
-        match listed {
+        let rows = match listed {
             Some(blocks) => sql!(
                 "{blocks}, lateral (select * from {rows} offset 0) t",
                 blocks,
                 rows = self.in_block(node)
             ),
-            None => self.within(node, self.cut.conditions(self.table, node, range)),
+            None => self.in_range(node, range),
+        };
+        match is_hashed_once(&self.scan) {
+            true => sql!(
+                "(select {hash} from {rows} offset 0) t(hash)",
+                hash = self.recipe.row_hash(),
+                rows
+            ),
+            false => rows,
         }
     }
 
@@ -75,7 +97,7 @@ impl<'a> Source<'a> {
         let digest = |rows: Sql| {
             sql!(
                 "select pg_catalog.count(*), pg_catalog.sum({hash}) from {rows}",
-                hash = self.row_hash,
+                hash = self.recipe.row_hash(),
                 rows
             )
         };
@@ -85,7 +107,7 @@ impl<'a> Source<'a> {
                 blocks,
                 digest = digest(self.in_block(node)),
             ),
-            None => digest(self.rows_of(node, blocks[0].0, None)),
+            None => digest(self.in_range(node, blocks[0].0)),
         }
     }
 
@@ -100,6 +122,10 @@ impl<'a> Source<'a> {
             firsts = tids(firsts),
             ends = tids(ends),
         ))
+    }
+
+    fn in_range(&self, node: usize, range: u64) -> Sql {
+        self.within(node, self.cut.conditions(self.table, node, range))
     }
 
     fn in_block(&self, node: usize) -> Sql {
@@ -125,7 +151,7 @@ impl<'a> Source<'a> {
         sql!(
             "(select * from {rows} t where ((({hash}) >> {shift}) & {mask}) < {share}) t",
             rows,
-            hash = self.key_hash,
+            hash = self.recipe.key_hash(),
             shift = u64::BITS - SAMPLE_BITS,
             mask = (1u32 << SAMPLE_BITS) - 1,
             share = (percent / 100.0 * f64::from(1u32 << SAMPLE_BITS)).ceil() as u32,
