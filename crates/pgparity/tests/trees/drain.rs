@@ -202,3 +202,15 @@ fn two_diffs_at_once_take_turns() {
         assert_fresh(&cli, &[&n1, &n2]);
     }
 }
+
+#[test]
+fn the_replication_connection_outlasts_a_limit_on_idle_sessions() {
+    let [n1] = own_nodes([&Options::default()]);
+    let mut writer = n1.begin("select pg_current_xact_id()");
+    let impatient = cli![n1].env("PGOPTIONS", "-c idle_session_timeout=2s");
+    // A new slot waits for the writer, and meanwhile nothing is said on the other connection.
+    let init = impatient.spawn(&["mtree", "init"]);
+    n1.wait_for("select count(*) > 0 from pg_locks where not granted");
+    writer.sql("select pg_sleep(2.5); commit");
+    init.wait().exits(0).never_says("idle-session");
+}
