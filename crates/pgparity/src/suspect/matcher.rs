@@ -96,7 +96,12 @@ impl Matcher {
 
     /// About how much memory the unmatched keys take.
     pub fn bytes(&self) -> usize {
-        self.live_text + self.pending() * (28 + 12 * self.nodes)
+        self.live_text + self.pending() * self.bytes_a_key()
+    }
+
+    /// What an unmatched key takes beside its text.
+    pub fn bytes_a_key(&self) -> usize {
+        28 + 12 * self.nodes
     }
 
     /// Counts a row, and returns whether its key was not pending before.

@@ -217,7 +217,7 @@ fn from_heap(
     );
     // An INSERT gets no parallel workers, hence the table in between.
     let script = sql!(
-        "{planner}; set local work_mem = '64MB'; set local enable_nestloop = off;
+        "{planner}; set local work_mem = '64MB'; set local enable_nestloop = off; set local enable_hashjoin = on;
          set local max_parallel_workers_per_gather = {workers}; set local parallel_tuple_cost = 0;
          create unlogged table {scratch} as
          with starts as materialized (

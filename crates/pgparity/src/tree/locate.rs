@@ -67,7 +67,8 @@ pub fn locate(
             .collect();
         let largest = (0..rows.len()).max_by_key(|&node| rows[node]).unwrap_or(0);
         let others: u64 = rows.iter().sum::<u64>() - rows[largest];
-        if others / (rows.len() as u64 - 1) > (roots[largest].rows / 2).max(100_000) {
+        let other = others / (rows.len() as u64 - 1);
+        if other > (roots[largest].rows / 2).max(100_000) {
             return Ok(None);
         }
         // The other nodes can match only so many rows, so these hold more suspects than the limit.
@@ -77,12 +78,18 @@ pub fn locate(
             taken += if cut { 0 } else { leaf.rows };
             !cut
         });
+        let mut matcher = Matcher::new(sides.len(), keys.of.kinds(table));
+        // Of another node's rows, only those in the leaves that are read can find a match.
+        let matched = other as f64 * taken as f64 / rows[largest].max(1) as f64;
+        let unmatched = (taken + other) as f64 - 2.0 * matched;
+        if unmatched * matcher.bytes_a_key() as f64 > MATCHER_BUDGET as f64 {
+            return Ok(None);
+        }
         let step = cx.progress.start(
             format!("matching rows of {}", table.name),
             Unit::Rows,
             taken + others,
         );
-        let mut matcher = Matcher::new(sides.len(), keys.of.kinds(table));
         for (node, (session, side)) in sessions.iter_mut().zip(sides).enumerate() {
             // Where hashes could clear so few rows, it is cheaper to suspect them all.
             let hash = match others < taken / FEW_OF_THE_ROWS {
