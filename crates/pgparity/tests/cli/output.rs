@@ -160,7 +160,7 @@ fn a_second_signal_ends_a_command_that_cannot_be_cancelled() {
         )
     };
     let cli = cli![];
-    let running = cli.spawn(&[
+    let mut running = cli.spawn(&[
         "table-diff",
         "t",
         "--node",
@@ -170,7 +170,11 @@ fn a_second_signal_ends_a_command_that_cannot_be_cancelled() {
     ]);
     let _connecting = silent.accept().unwrap();
     running.signal("SIGINT");
-    running.signal("SIGTERM");
+    // Two signals that arrive at once, on two threads, can each be taken for the first.
+    sandbox::testing::wait_until("the end of the command", || {
+        running.signal("SIGTERM");
+        !running.is_running()
+    });
     running.wait().exits(2);
 }
 
