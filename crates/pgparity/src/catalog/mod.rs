@@ -6,6 +6,8 @@ mod selection;
 mod table;
 
 pub use order::Order;
-pub use relation::{Column, KeyColumn, Relation, UniqueKey, describe, describe_all};
+pub use relation::{
+    Column, KeyColumn, Relation, UniqueKey, describe, describe_all, with_partitions,
+};
 pub use selection::Selection;
 pub use table::{ColumnMismatch, SharedColumn, Table, ValueKind};

@@ -1,6 +1,6 @@
 //! What it costs to read a table in the order of its key.
 
-use super::Relation;
+use super::{Relation, with_partitions};
 use crate::error::Result;
 use crate::node::{Columns, Session};
 use crate::sql;
@@ -24,14 +24,14 @@ impl Order {
             "set local search_path = pg_catalog, pg_temp;
              select sum(abs(s.correlation) * c.relpages) < 0.9 * sum(c.relpages),
                     {bytes} > pg_size_bytes(current_setting('shared_buffers'))
-             from (select {oid}::oid union select relid from pg_partition_tree({oid}::oid)) part(oid)
-             join pg_class c on c.oid = part.oid and c.relkind <> 'p'
+             from {parts}
+             join pg_class c on c.oid = part and c.relkind <> 'p'
              join pg_namespace n on n.oid = c.relnamespace,
              lateral (select correlation from pg_stats
                       where schemaname = n.nspname and tablename = c.relname and attname = {column}
                         and not inherited and correlation is not null offset 0) s",
             bytes = relation.bytes,
-            oid = relation.oid,
+            parts = with_partitions(sql!("{name}", name = relation.name).as_str()),
             column,
         );
         let row = session.script(&query)?;

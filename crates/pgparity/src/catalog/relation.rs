@@ -149,6 +149,16 @@ impl Relation {
     }
 }
 
+/// A `FROM` item, `parts(part)`, of a table or an index and all of its partitions. It is right under
+/// any search path.
+pub fn with_partitions(name: &str) -> Sql {
+    sql!(
+        "(select {name}::pg_catalog.regclass
+          union select relid from pg_catalog.pg_partition_tree({name}::pg_catalog.regclass)) parts(part)",
+        name
+    )
+}
+
 /// Describes a table, within the session's open transaction.
 pub fn describe(session: &mut Session, name: &TableName) -> Result<Relation> {
     describe_all(session, std::slice::from_ref(name))?

@@ -97,6 +97,11 @@ impl Settings {
             })?;
         Ok((parsed.unwrap_or_default(), unknown))
     }
+
+    /// `table_diff.max_connections`, unless it leaves the number to the servers.
+    pub fn connection_limit(&self) -> Option<usize> {
+        Some(self.table_diff.max_connections).filter(|&most| most > 0)
+    }
 }
 
 /// An environment variable that is set and not empty.

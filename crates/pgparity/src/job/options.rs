@@ -174,14 +174,12 @@ pub fn required<'a>(subject: &'a Option<String>, what: &str) -> Result<&'a str> 
 impl DiffOptions {
     /// The request that these options make. Scans and trees each have a setting for the limit.
     pub fn request(&self, cx: &Context, max_diff_rows: u64) -> Request {
-        let configured = cx.settings.table_diff.max_connections;
         Request {
             max_diff_rows: self.max_diff_rows.unwrap_or(max_diff_rows),
             max_connections: self
                 .max_connections
-                .into_iter()
-                .chain([configured])
-                .find(|&n| n > 0)
+                .filter(|&n| n > 0)
+                .or(cx.settings.connection_limit())
                 .map(|n| n.min(MOST_CONNECTIONS)),
             settle_timeout: self.settle_timeout.map(Into::into),
             manners: Manners {

@@ -12,7 +12,7 @@ use pq::Cancel;
 
 use super::pace::Pace;
 use super::{Scan, Source};
-use crate::catalog::Relation;
+use crate::catalog::{Relation, with_partitions};
 use crate::context::Context;
 use crate::error::{Error, Kind, Result};
 use crate::node::{self, Access, Columns, Node, Retry, Server, Session};
@@ -61,9 +61,8 @@ pub fn files(sessions: &mut [Session], scan: &Scan) -> Result<Vec<String>> {
 fn files_query(relation: &Relation) -> Sql {
     sql!(
         "select coalesce(pg_catalog.sum(pg_catalog.hashoidextended(pg_catalog.pg_relation_filenode(part), 0)), 0)
-         from (select {name}::pg_catalog.regclass
-               union select relid from pg_catalog.pg_partition_tree({name}::pg_catalog.regclass)) parts(part)",
-        name = sql!("{name}", name = relation.name).as_str()
+         from {parts}",
+        parts = with_partitions(sql!("{name}", name = relation.name).as_str())
     )
 }
 

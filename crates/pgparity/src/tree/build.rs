@@ -9,7 +9,7 @@
 use std::time::Duration;
 
 use super::layout::{self, HEAD_TAG, Layout, numbered};
-use crate::catalog::Order;
+use crate::catalog::{Order, with_partitions};
 use crate::cdc::time_to_hash;
 use crate::context::{Context, Unit};
 use crate::digest::{Digest, HEAP_PLANNER};
@@ -105,11 +105,10 @@ pub fn rebuild(
 fn has_room_to_sort(session: &mut Session, layout: &Layout) -> Result<bool> {
     let query = sql!(
         "select bytes <= {largest} and allowed not between 0 and 3 * bytes
-         from (select sum(pg_relation_size(part))
-               from (select {index}::regclass union select relid from pg_partition_tree({index})) parts(part)) index(bytes),
+         from (select sum(pg_relation_size(part)) from {parts}) index(bytes),
               pg_size_bytes(current_setting('temp_file_limit')) allowed",
         largest = LARGEST_INDEX_TO_SORT,
-        index = layout.index,
+        parts = with_partitions(&layout.index),
     );
     Ok(session.script(&query)?.flag(0))
 }

@@ -230,8 +230,7 @@ impl Trees {
         purpose: Purpose,
     ) -> Result<(View, Vec<Work>)> {
         let name = view.table.name.clone();
-        let configured = Some(cx.settings.table_diff.max_connections).filter(|&most| most > 0);
-        let max_connections = request.max_connections.or(configured);
+        let max_connections = request.max_connections.or(cx.settings.connection_limit());
         let mut done: Vec<Option<Work>> = vec![None; sessions.len()];
         for _ in 0..ATTEMPTS {
             let need = |((layout, survey), done): (&(Layout, Survey), &Option<Work>)| match survey
